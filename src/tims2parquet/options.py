@@ -1,0 +1,44 @@
+"""The options of reading and converting, declared once."""
+
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+
+from tims2parquet.errors import UsageError
+
+
+class PressureCompensation(StrEnum):
+    """Which tunnel pressure corrects Bruker's 1/K0."""
+
+    GLOBAL = "global"
+    FRAME = "frame"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the values of a run mean, and what is tolerated in reading them."""
+
+    pressure_compensation: str = PressureCompensation.GLOBAL.value
+    stored_counts: bool = False
+    approximate_calibration: bool = False
+    skip_bad_frames: bool = False
+
+    def __post_init__(self) -> None:
+        if self.pressure_compensation not in list(PressureCompensation):
+            raise UsageError(
+                f"pressure_compensation is {self.pressure_compensation!r}. "
+                f"Use one of: {', '.join(PressureCompensation)}."
+            )
+
+
+def thread_count(threads: int | None) -> int:
+    """The requested number of threads, or one for each core that this process may use."""
+    if threads is None:
+        # A cluster job may use fewer cores than its node has; only some systems can tell.
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+    if threads < 1:
+        raise UsageError(f"threads is {threads}. Use 1 or more.")
+    return threads

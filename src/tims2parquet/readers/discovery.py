@@ -1,0 +1,146 @@
+"""Recognising runs by their contents. Nothing here opens a run."""
+
+import os
+from collections.abc import Iterator
+from enum import Enum
+from pathlib import Path
+
+from tims2parquet.errors import RunError
+
+
+class Kind(Enum):
+    TDF = "TDF"
+    TSF = "TSF"
+    MASSHUNTER = "MassHunter"
+
+
+# Folders of operating systems, archivers and file servers, which hold shadows or old copies.
+_CLUTTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "#recycle"}
+_CLUTTER |= {"#snapshot", "~snapshot", "@recycle", "lost+found"}
+
+_OTHER_FORMATS = {
+    "analysis.baf": "a Bruker BAF run",
+    "analysis.yep": "a Bruker YEP run",
+    "fid": "a Bruker FID run",
+    "ser": "a Bruker FT-ICR run",
+    "data.ms": "an Agilent ChemStation run",
+    "msd1.ms": "an Agilent ChemStation run",
+}
+
+
+def entries(folder: Path) -> dict[str, Path]:
+    """A folder's contents by lower-case name, since copies do not always keep letter case."""
+    return {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
+
+
+def run_name(folder: Path) -> str:
+    """The folder's name with its `.d`, which keeps `001.d` a string in every engine."""
+    name = absolute(folder).name
+    return name if name.lower().endswith(".d") else f"{name}.d"
+
+
+def absolute(path: Path) -> Path:
+    """`path` from the root, without following links: a link's own name can name a run."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def kind_of(folder: Path) -> Kind | None:
+    """Which reader a folder is for, if any."""
+    if not folder.is_dir():
+        return None
+    found = entries(folder)
+    if "analysis.tdf" in found or "analysis.tdf_bin" in found:
+        return Kind.TDF
+    if "analysis.tsf" in found or "analysis.tsf_bin" in found:
+        return Kind.TSF
+    acquisition = found.get("acqdata")
+    if acquisition and acquisition.is_dir() and "msscan.bin" in entries(acquisition):
+        return Kind.MASSHUNTER
+    return None
+
+
+def enclosing_run(path: Path) -> Path | None:
+    """The run that `path` is, or lies in."""
+    path = absolute(path)
+    for folder in (path, *path.parents):
+        try:
+            if kind_of(folder):
+                return folder
+        except PermissionError:
+            # A parent that may be crossed but not listed, as home folders on clusters are.
+            continue
+    return None
+
+
+def locate(path: Path) -> tuple[Path, Kind]:
+    """The folder and kind of the run at `path`, which may also be a file in the run."""
+    if not path.exists():
+        raise RunError(f"{path} does not exist. Check the path.")
+    folder = path if path.is_dir() else enclosing_run(path) or path
+    kind = kind_of(folder)
+    if kind is None:
+        raise RunError(
+            f"{path} is {_describe(folder)}. Give a Bruker timsTOF run (with analysis.tdf or "
+            "analysis.tsf) or an Agilent MassHunter run (with AcqData/MSScan.bin); "
+            "convert other formats with ProteoWizard's msconvert."
+        )
+    return absolute(folder), kind
+
+
+def find_runs(source: Path) -> Iterator[Path]:
+    """Everything at or below `source` that looks like a run, readable or not.
+
+    Runs of other vendors and folders that cannot be listed come too, so that they are reported
+    as failures instead of being passed over.
+    """
+    if source.is_dir():
+        yield from _search(source, set())
+    else:
+        yield (source.exists() and enclosing_run(source)) or source
+
+
+def source_files(folder: Path) -> list[Path]:
+    """The files whose contents decide what a run converts to."""
+    found = entries(folder)
+    if kind_of(folder) is Kind.MASSHUNTER:
+        return [path for path in entries(found["acqdata"]).values() if path.is_file()]
+    return [
+        path
+        for name, path in found.items()
+        if name.startswith(("analysis.tdf", "analysis.tsf")) and not name.endswith("-shm")
+    ]
+
+
+def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in visited:
+        return
+    visited.add(folder.resolve())
+    try:
+        is_run = kind_of(folder) is not None
+        children = [] if is_run else [path for path in sorted(folder.iterdir()) if path.is_dir()]
+    except OSError:
+        is_run, children = True, []
+    inside = [run for child in children if _may_hold_runs(child) for run in _search(child, visited)]
+    yield from inside
+    if is_run or (not inside and folder.suffix.lower() == ".d"):
+        yield folder
+
+
+def _may_hold_runs(folder: Path) -> bool:
+    name = folder.name.lower()
+    # `run=a.d` is a partition of a dataset that lies inside the archive.
+    return name not in _CLUTTER and not name.startswith((".", "run="))
+
+
+def _describe(path: Path) -> str:
+    if not path.is_dir():
+        return "a file outside any run"
+    found = entries(path)
+    for marker, description in _OTHER_FORMATS.items():
+        if marker in found:
+            return description
+    if any(name.endswith((".ch", ".uv", ".ms")) for name in found):
+        return "an Agilent ChemStation run"
+    if "acqdata" in found:
+        return "a MassHunter folder without AcqData/MSScan.bin, so without mass spectra"
+    return "a folder without the files of a run"

@@ -1,0 +1,121 @@
+"""The protocol that every vendor's reader follows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tims2parquet.errors import Finding
+from tims2parquet.options import ReadOptions
+from tims2parquet.points import Axes, PointBuffer
+from tims2parquet.readers import streaming
+from tims2parquet.readers.discovery import run_name
+from tims2parquet.readers.summary import summarise
+
+
+class SpectrumIndex(NamedTuple):
+    """The `spectra` and `selections` tables, both in the order of `spectrum`."""
+
+    spectra: pa.Table
+    selections: pa.Table
+
+
+class Run(ABC):
+    """A raw run, open for reading. Any number of threads may read it at once.
+
+    A reader sets the attributes below and fills in the abstract methods. A run that it cannot
+    read at all raises `RunError` on opening.
+    """
+
+    #: One row for each frame, with the columns of `frames`. `peak_count` and `centroid_count` are
+    #: NULL where only decoding tells them. A frame's points have a `tof` if it has an `mz_model`,
+    #: and a `scan` below its `scan_count` if it has a `mobility_calibration`.
+    frames: pa.Table
+    #: The `mobilities` table: each calibration's scans from 0, in order, for every `scan_count`.
+    mobilities: pa.Table
+    #: The columns of `runs` that the other tables cannot tell; `details` is a dict.
+    header: dict[str, Any]
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.name = run_name(path)
+        self.options = options
+
+    @abstractmethod
+    def findings(self) -> list[Finding]:
+        """What the run's index shows to be wrong or notable, without decoding any frame."""
+
+    @abstractmethod
+    def spectrum_index(self) -> SpectrumIndex:
+        """Every spectrum, and the frames and scans that feed it."""
+
+    @abstractmethod
+    def table_parts(self, table: str) -> Iterator[pa.Table]:
+        """The rows of `windows`, `metadata`, `properties` or `segments`, in bounded parts."""
+
+    @abstractmethod
+    def estimated_points(self, table: str) -> NDArray[np.int64]:
+        """About how many rows of `peaks` or `centroids` each frame has, to plan blocks by.
+
+        Frames that do not take part in `table` have -1, and are never read for it.
+        """
+
+    @abstractmethod
+    def read_frame(self, table: str, row: int, buffer: PointBuffer) -> None:
+        """Append the points of one row of `frames`, in the order of `scan`.
+
+        Values must be finite, and `tof` within `MAX_TOF_INDEX`. Missing or corrupt data raises
+        `CorruptDataError`, with nothing committed.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the run's files."""
+
+    @cached_property
+    def axes(self) -> Axes:
+        return Axes(self.frames, self.mobilities)
+
+    def summary(self) -> dict[str, Any]:
+        """The run's row of `runs`, as far as it is known without decoding."""
+        return summarise(self.header, self.frames, self.spectrum_index().spectra)
+
+    def peaks(
+        self,
+        frames: Iterable[int] | None = None,
+        *,
+        exact_mz: bool = False,
+        threads: int | None = None,
+    ) -> pa.RecordBatchReader:
+        """Stream the rows of `peaks` in frame order, for all frames or for the given frame ids.
+
+        `exact_mz` leaves out the rounding of m/z to float32 precision that a dataset has.
+        """
+        return streaming.stream_points(self, "peaks", frames, exact_mz, threads)
+
+    def centroids(
+        self, frames: Iterable[int] | None = None, *, threads: int | None = None
+    ) -> pa.RecordBatchReader:
+        """Stream the rows of `centroids`: the instrument's peak lists beside its profiles."""
+        return streaming.stream_points(self, "centroids", frames, True, threads)
+
+    def spectra(
+        self, *, mobility: bool = False, centroid: bool = False, threads: int | None = None
+    ) -> pa.RecordBatchReader:
+        """Stream one row for each spectrum: the columns of `spectra`, and its arrays as lists.
+
+        The lists are `mz` (exact, ascending) and `intensity`, summed over mobility. `mobility`
+        keeps scans apart and adds `peak_mobility`. `centroid` takes the instrument's centroids.
+        """
+        return streaming.stream_spectra(self, mobility, centroid, threads)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,40 @@
+"""The run summary, from the tables that every reader gives."""
+
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet import schema
+
+
+def summarise(header: dict[str, Any], frames: pa.Table, spectra: pa.Table) -> dict[str, Any]:
+    """A reader's header with counts and ranges added, in the order of the `runs` columns."""
+    polarities = sorted(pc.unique(frames["polarity"].drop_null()).to_pylist())
+    known = {
+        "polarities": "".join(polarities) or None,
+        "frame_count": len(frames),
+        "ms1_frames": _count(frames["ms_level"], 1),
+        "ms2_frames": _count(frames["ms_level"], 2),
+        "pasef_frames": _count(frames["scan_type"], "dda_pasef"),
+        "dia_frames": _count(frames["scan_type"], "dia_pasef"),
+        "skipped_frames": _count(frames["skipped"], True),
+        "spectrum_count": len(spectra),
+        "ms1_spectra": _count(spectra["ms_level"], 1),
+        "ms2_spectra": _count(spectra["ms_level"], 2),
+        "precursor_count": pc.count(spectra["precursor"]).as_py(),
+        "dia_window_groups": pc.count_distinct(frames["window_group"]).as_py(),
+        "maldi_spots": pc.count_distinct(frames["spot"]).as_py(),
+        "peak_count": pc.sum(frames["peak_count"], skip_nulls=False, min_count=0).as_py(),
+        "centroid_count": pc.sum(frames["centroid_count"], skip_nulls=False, min_count=0).as_py(),
+        "scans_per_frame": pc.max(frames["scan_count"]).as_py(),
+        "rt_lower": pc.min(frames["rt"]).as_py(),
+        "rt_upper": pc.max(frames["rt"]).as_py(),
+        "mz_lower": pc.min(frames["mz_lower"]).as_py(),
+        "mz_upper": pc.max(frames["mz_upper"]).as_py(),
+    } | header
+    return {name: known[name] for name in schema.RUNS.names if name in known}
+
+
+def _count(column: pa.ChunkedArray, value: object) -> int:
+    return pc.sum(pc.equal(column, value), min_count=0).as_py()
