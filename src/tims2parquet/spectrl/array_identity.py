@@ -19,10 +19,6 @@ _MZML_CODECS = (
 )
 _REPRESENTATION_TERMS = frozenset(f"MS:{tail}" for tail in _NUMERIC_TYPES + _MZML_CODECS)
 
-_ION_MOBILITIES = (1002477, 1002816, 1002893, *range(1003006, 1003009), *range(1003153, 1003157))
-# Arrays known to hold measurements, which survive rounding as labels and flags would not.
-MEASURED_KEYS = frozenset(("mz", "intensity", *(f"MS:{tail}" for tail in _ION_MOBILITIES)))
-
 
 def identify(key: str, name: str | None) -> tuple[str, str | None]:
     """The accession and name under which an array is written."""

@@ -34,7 +34,7 @@ def loads(document: bytes) -> Any:
     try:
         return cbor2.loads(document, allow_duplicate_keys=False)
     except cbor2.CBORDecodeError as error:
-        raise SpectrlError(f"the payload is not valid CBOR: {error}") from None
+        raise SpectrlError(f"the payload is not valid CBOR: {error!s:.200}") from None
 
 
 def normalise_number(value: object) -> int | float:

@@ -56,7 +56,9 @@ def encode_as(values: Values, operation: Operation) -> Encoded:
     identifier, parameters = operation.identifier, operation.parameters
     if not registry.is_core(operation):
         encode = registry.custom_encoding(operation).encode
-        data = registry.call_custom(identifier, lambda: bytes(encode(values, parameters)))
+        data = registry.call_custom(identifier, encode, values, parameters)
+        if not isinstance(data, bytes):
+            raise expected(f"bytes from {identifier}", data)
         check_encoded_size(len(data), len(values))
         return Encoded(operation, data)
     if identifier in (RAW, SHUFFLE, DELTA_SHUFFLE):

@@ -27,7 +27,7 @@ def encode(
 
     By default m/z stays within 0.1 ppm, intensity within 0.028% and other arrays exact;
     `lossless` keeps every bit. `encodings` overrides the choice by array key. A lossy override
-    for anything but m/z, intensity and ion mobility needs `allow_lossy_unknown`.
+    for anything but m/z and intensity needs `allow_lossy_unknown`.
 
     Raises `TooLargeError` if the token would break a hard limit, or be refused by a reader with
     these `budgets`, and `SpectrlError` if the spectrum is invalid.
@@ -82,7 +82,7 @@ def _in_writing_order(columns: dict[str, Values]) -> list[str]:
 def _check_lossy_allowed(key: str, lossless: bool, allow_lossy_unknown: bool) -> None:
     if lossless:
         raise SpectrlError("a lossy encoding contradicts lossless=True; drop one of them")
-    if key not in array_identity.MEASURED_KEYS and not allow_lossy_unknown:
+    if key not in ("mz", "intensity") and not allow_lossy_unknown:
         raise SpectrlError(
             "rounding may destroy the meaning of this array; pass allow_lossy_unknown=True "
             "if it does not"
