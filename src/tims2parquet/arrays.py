@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 def pooled(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array from Arrow's pool, which reuses pages instead of faulting new ones."""
-    return np.frombuffer(pa.allocate_buffer(max(count, 1) * np.dtype(dtype).itemsize), dtype)[:count]
+    return np.frombuffer(pa.allocate_buffer(max(count, 1) * np.dtype(dtype).itemsize), dtype)[
+        :count
+    ]
 
 
 def numbers(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:

@@ -13,7 +13,11 @@ class UsageError(Tims2ParquetError, ValueError):
 
 
 class RunError(Tims2ParquetError):
-    """A raw run that cannot be read."""
+    """A raw run that cannot be read. `code` is the finding that `check` reports for it."""
+
+    def __init__(self, message: str, code: str = "unreadable") -> None:
+        super().__init__(message)
+        self.code = code
 
 
 class DatasetError(Tims2ParquetError):

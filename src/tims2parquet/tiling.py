@@ -174,11 +174,16 @@ def _count_out(
                 cursors[slot] += 1
         for i in range(np.uint64(begin), np.uint64(done)):
             record = records[sources[i]]
-            position, own_scan = np.uint64(record["place"] >> scan_bits), record["place"] & scan_mask
+            position, own_scan = (
+                np.uint64(record["place"] >> scan_bits),
+                record["place"] & scan_mask,
+            )
             frame[i] = frame_ids[position]
             scan[i] = own_scan
             tof[i] = record["key"]
             mz[i] = stored_mz(record["mz"]) if round_mz else record["mz"]
             intensity[i] = record["intensity"]
             if with_mobility:
-                mobility[i] = curves[np.uint64(curve_starts[position] + own_scan)] * factors[position]
+                mobility[i] = (
+                    curves[np.uint64(curve_starts[position] + own_scan)] * factors[position]
+                )

@@ -43,4 +43,6 @@ def open_with(path: Path, options: ReadOptions) -> "Run":
 
         return BrukerRun(folder, kind, options)
     except OSError as error:
-        raise RunError(f"{path} cannot be read: {error}. Check its permissions and drive.") from None
+        raise RunError(
+            f"{path} cannot be read: {error}. Check its permissions and drive."
+        ) from None

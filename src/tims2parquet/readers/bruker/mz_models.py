@@ -1,0 +1,142 @@
+"""Each frame's m/z calibration, at that frame's temperatures."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tims2parquet.arrays import offsets_of, positions_in
+from tims2parquet.calibration import BRUKER_TOF, SQUARE_ROOT
+from tims2parquet.errors import Finding
+from tims2parquet.readers.bruker.database import Database, Numbers, as_number, take
+
+_COEFFICIENTS = 7
+_FIXED_PARAMETERS = 9
+_COLUMNS = ["Id", "ModelType", "DigitizerTimebase", "DigitizerDelay", "T1", "T2", "dC1", "dC2"]
+_COLUMNS += [f"C{k}" for k in range(8 + _COEFFICIENTS)]
+# otofControl reports a range that is this much narrower, at each end, than the digitizer's.
+_OTOF_CONTROL_MARGIN = 5.0
+
+
+class MzModels:
+    """The `mz_model` and `mz_parameters` columns. Frames without a usable model get the
+    acquisition-range approximation, and `unusable` says why."""
+
+    def __init__(self, database: Database, frames: Numbers, settings: dict[str, str]) -> None:
+        table = database.numbers("MzCalibration", _COLUMNS)
+        positions = positions_in(table["Id"], frames["MzCalibration"])
+        self._own = own = {name: take(values, positions) for name, values in table.items()}
+        self._values, self._lengths = _parameters(own, frames)
+        self._exact = np.isin(own["ModelType"], (1, 2)) & np.isfinite(self._values).all(axis=1)
+        self._exact &= (own["DigitizerTimebase"] > 0) & (own["C1"] > 0)
+        self._values[~self._exact, :2] = _approximation(settings)
+        self._lengths[~self._exact] = 2
+        self.can_approximate = bool(np.isfinite(self._values[:, :2]).all())
+        self.unusable = unusable_reason(
+            "MzCalibration", frames, own["ModelType"], self._exact, known_types=(1, 2)
+        )
+
+    def columns(self, sampled: NDArray[np.bool_]) -> dict[str, Any]:
+        """The two columns, NULL where a frame is a peak list."""
+        lengths = self._lengths * sampled
+        flat = self._values[np.arange(self._values.shape[1]) < lengths[:, None]]
+        offsets = pa.array(offsets_of(lengths), pa.int32())
+        names = pa.array([SQUARE_ROOT, BRUKER_TOF])
+        return {
+            "mz_model": names.take(pa.array(self._exact.astype(np.int8), mask=~sampled)),
+            "mz_parameters": pa.ListArray.from_arrays(offsets, flat, mask=pa.array(~sampled)),
+        }
+
+    def of_row(self, row: int) -> tuple[str, NDArray[np.float64]]:
+        name = BRUKER_TOF if self._exact[row] else SQUARE_ROOT
+        return name, self._values[row, : self._lengths[row]]
+
+    def findings(self) -> list[Finding]:
+        message = (
+            "an m/z calibration of model type 2 has parameters unlike any that were compared with "
+            "the vendor's values; the usual formula was applied"
+        )
+        unvalidated = self._unvalidated().any()
+        return [Finding("calibration_unvalidated", "warning", message)] if unvalidated else []
+
+    def conversion(self) -> str:
+        types = np.unique(self._own["ModelType"][self._exact])
+        used = [f"MzCalibration model type {kind:.0f}" for kind in types]
+        return ", ".join(used + ["acquisition-range approximation"] * bool(self.unusable))
+
+    def describe_first(self) -> dict[str, Any] | None:
+        if not self._exact[:1].any():
+            return None
+        delay, timebase, c0, beta, c2, c3, mass_offset, *correction = self.of_row(0)[1].tolist()
+        return {
+            "calibration_id": int(self._own["Id"][0]),
+            "model_type": int(self._own["ModelType"][0]),
+            "digitizer_timebase_ns": timebase,
+            "digitizer_delay_ns": delay,
+            "c0": c0,
+            "beta": beta,
+            "c2": c2,
+            "c3": c3,
+            "mass_offset": mass_offset,
+            "correction_range_mz": correction[:2] if correction[2:] else None,
+            "correction_coefficients": correction[2:],
+            "unvalidated": bool(self._unvalidated()[0]),
+        }
+
+    def _unvalidated(self) -> NDArray[np.bool_]:
+        own = self._own
+        usual = (own["C7"] == _COEFFICIENTS) & (own["C3"] == own["C0"]) & (own["C4"] == own["C2"])
+        return self._exact & (own["ModelType"] == 2) & ~usual
+
+
+def unusable_reason(
+    table: str,
+    frames: Numbers,
+    model_types: NDArray[np.float64],
+    usable: NDArray[np.bool_],
+    known_types: tuple[int, ...],
+) -> str | None:
+    """Why the first frame without a usable row in a calibration table has none."""
+    if usable.all():
+        return None
+    row = int(np.argmin(usable))
+    if np.isnan(model_types[row]):
+        problem = "is missing"
+    elif model_types[row] in known_types:
+        problem = "has missing or impossible parameters"
+    else:
+        problem = f"has the unknown model type {model_types[row]:.0f}"
+    return (
+        f"{table} row {frames[table][row]:.0f}, which frame {frames['Id'][row]:.0f} uses, {problem}"
+    )
+
+
+def _parameters(own: Numbers, frames: Numbers) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    corrected = own["ModelType"] == 2
+    terms = np.where(corrected, np.nan_to_num(own["C7"]).clip(0, _COEFFICIENTS), 0).astype(np.int64)
+    with np.errstate(all="ignore"):
+        drifts = [np.nan_to_num(own[f"dC{k}"] * (own[f"T{k}"] - frames[f"T{k}"])) for k in (1, 2)]
+        expansion = 1 + 1e-6 * (drifts[0] + drifts[1])
+        columns = [
+            own["DigitizerDelay"],
+            own["DigitizerTimebase"],
+            own["C0"],
+            np.sqrt(1e12 / (own["C1"] * expansion)),
+            np.nan_to_num(own["C2"]) / expansion,
+            # In model type 2, C3 and C4 only repeat C0 and C2.
+            np.where(corrected, 0, np.nan_to_num(own["C3"]) / expansion),
+            np.where(corrected, 0, np.nan_to_num(own["C4"])),
+            np.where(terms > 0, own["C5"], 0),
+            np.where(terms > 0, own["C6"], 0),
+            *(np.where(terms > k, own[f"C{8 + k}"], 0) for k in range(_COEFFICIENTS)),
+        ]
+    return np.stack(columns, axis=1), _FIXED_PARAMETERS + terms
+
+
+def _approximation(settings: dict[str, str]) -> tuple[float, float]:
+    margin = _OTOF_CONTROL_MARGIN * (settings.get("AcquisitionSoftware") == "Bruker otofControl")
+    with np.errstate(all="ignore"):
+        lower = np.sqrt(as_number(settings.get("MzAcqRangeLower")) - margin)
+        upper = np.sqrt(as_number(settings.get("MzAcqRangeUpper")) + margin)
+        return lower, (upper - lower) / as_number(settings.get("DigitizerNumSamples"))

@@ -1,0 +1,237 @@
+"""A TDF or TSF run behind the reader protocol."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tims2parquet import schema
+from tims2parquet.errors import CorruptDataError, Finding, RunError
+from tims2parquet.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
+from tims2parquet.options import ReadOptions
+from tims2parquet.points import PointBuffer
+from tims2parquet.readers.binary import BinaryFile
+from tims2parquet.readers.bruker import metadata
+from tims2parquet.readers.bruker.blobs import HEADER, Blobs
+from tims2parquet.readers.bruker.database import as_number
+from tims2parquet.readers.bruker.frames import frame_columns, intensity_scales, read_frames
+from tims2parquet.readers.bruker.header import describe
+from tims2parquet.readers.bruker.mobility_models import MobilityModels, pressure_factors
+from tims2parquet.readers.bruker.mz_models import MzModels
+from tims2parquet.readers.bruker.selections import ScanRanges
+from tims2parquet.readers.bruker.spectra import build_index
+from tims2parquet.readers.bruker.wal import open_database
+from tims2parquet.readers.discovery import Kind, entries
+from tims2parquet.readers.run import Run, SpectrumIndex
+
+_LZF, _ZSTD, _TSF_ZSTD = 1, 2, 3
+_CODECS = {Kind.TDF: (_LZF, _ZSTD), Kind.TSF: (_TSF_ZSTD,)}
+# Intact runs end with a few KiB of padding.
+_MOST_PADDING = 16 * 1024
+_PROFILE_BYTES_PER_POINT = 2
+
+
+class BrukerRun(Run):
+    def __init__(self, path: Path, kind: Kind, options: ReadOptions) -> None:
+        super().__init__(path, options)
+        self._kind = kind
+        self._index_lock = Lock()
+        self._index: tuple[SpectrumIndex, list[Finding]] | None = None
+        with ExitStack() as resources:
+            self._open_files(resources)
+            with self._database.interpreting():
+                self._read_frames()
+            self._resources = resources.pop_all()
+
+    def _open_files(self, resources: ExitStack) -> None:
+        found, stem = entries(self.path), f"analysis.{self._kind.value.lower()}"
+        for name in (stem, f"{stem}_bin"):
+            if name not in found:
+                raise RunError(
+                    f"{self.path} has no {name}. Copy the whole run again from its source."
+                )
+        view = open_database(found[stem], found.get(f"{stem}-wal"), resources)
+        self._database, self._wal_commits, self._findings = view
+        self._binary = resources.enter_context(closing(BinaryFile(found[f"{stem}_bin"])))
+        if "calibration.sqlite" in found:
+            message = (
+                "calibration.sqlite may hold a later recalibration, which was not applied; "
+                "the values follow the calibration of the acquisition"
+            )
+            self._findings.append(Finding("later_recalibration", "warning", message))
+
+    def _read_frames(self) -> None:
+        database = self._database
+        self._stored, polarities = read_frames(database)
+        self._settings = settings = database.settings()
+        self._codec = as_number(settings.get("TimsCompressionType"))
+        if self._codec not in _CODECS[self._kind]:
+            raise RunError(
+                f"{self.path} uses the unknown codec TimsCompressionType "
+                f"{settings.get('TimsCompressionType', '(not stated)')}. Upgrade tims2parquet, or "
+                "read this run with the vendor's software.",
+                "unsupported_compression",
+            )
+        self._blobs = Blobs(self._binary, self._stored["TimsId"], self._stored["NumPeaks"])
+        self._peak_counts = _bounded(self._stored["NumPeaks"], MAX_PEAKS_PER_FRAME)
+        self._mz = MzModels(database, self._stored, settings)
+        self._require_calibration(self._mz)
+        self._findings += self._mz.findings()
+
+        self.header = describe(settings, self._kind, self._stored["MsMsType"])
+        self.header["mz_conversion"] = self._mz.conversion()
+        self.header["details"] = {
+            "compression_type": int(self._codec),
+            "wal_commits_applied": self._wal_commits,
+            "maldi_application": settings.get("MaldiApplicationType"),
+            "mz_calibration": self._mz.describe_first(),
+        }
+        columns = frame_columns(database, self._stored, polarities, settings)
+        columns |= self._plan_tdf(polarities) if self._kind is Kind.TDF else self._plan_tsf()
+        self._window_groups, self._scan_counts = columns["window_group"], columns["scan_count"]
+        self.frames = schema.build_table(schema.FRAMES, columns)
+
+    def _plan_tdf(self, polarities: NDArray[np.str_]) -> dict[str, Any]:
+        stored, count = self._stored, len(polarities)
+        scans = _bounded(stored["NumScans"], MAX_SCANS_PER_FRAME)
+        if self._codec == _LZF:
+            # These blobs can hold more scans than the index says.
+            held = self._headers()[:, 1]
+            scans = np.maximum(scans, np.where(held <= MAX_SCANS_PER_FRAME, held, 0))
+        mode = self.options.pressure_compensation
+        factors, findings = pressure_factors(self._database, stored["Pressure"], polarities, mode)
+        self._findings += findings
+        mobility = MobilityModels(self._database, stored, self._settings, scans, factors)
+        self._require_calibration(mobility)
+        self._mobility: MobilityModels | None = mobility
+        self.mobilities = mobility.table()
+        self.header["mobility_conversion"] = mobility.conversion()
+        self.header["details"]["mobility_calibration"] = mobility.describe_first()
+        scales = intensity_scales(stored, self._settings, self.options.stored_counts)
+        self._scans_and_scales = list(zip(scans.tolist(), scales.tolist(), strict=True))
+        self._estimates = {"peaks": self._peak_counts, "centroids": np.full(count, -1)}
+        return {
+            **self._mz.columns(np.ones(count, bool)),
+            **mobility.columns(),
+            "representation": pa.repeat(schema.PROFILE, count),
+            "peak_count": self._peak_counts,
+            "centroid_count": np.zeros(count),
+            "scan_count": scans.astype(np.float64),
+        }
+
+    def _plan_tsf(self) -> dict[str, Any]:
+        settings, lines = self._settings, self._peak_counts
+        stored_kinds = [
+            name for name in ("line", "profile") if settings.get(f"Has{name.title()}Spectra") == "1"
+        ]
+        profile_bytes = np.zeros(len(lines), np.int64)
+        self._is_profile = np.zeros(len(lines), bool)
+        if "profile" in stored_kinds:
+            byte_counts, line_bytes = self._headers().T
+            profile_bytes = (byte_counts - line_bytes - HEADER.size).clip(0)
+            self._is_profile = (profile_bytes > 0) | (line_bytes == 0)
+        self._samples = int(np.nan_to_num(as_number(settings.get("DigitizerNumSamples"))))
+        profile_points = (profile_bytes // _PROFILE_BYTES_PER_POINT).clip(0, MAX_TOF_INDEX)
+        has_both = self._is_profile & (settings.get("HasLineSpectra") != "0")
+        self._estimates = {
+            "peaks": np.where(self._is_profile, profile_points, lines),
+            "centroids": np.where(has_both, lines, -1),
+        }
+        self._mobility, self.mobilities = None, schema.MOBILITIES.empty_table()
+        self.header["details"]["tsf_spectra"] = stored_kinds
+        return {
+            **self._mz.columns(self._is_profile),
+            "representation": np.where(self._is_profile, schema.PROFILE, schema.CENTROID),
+            "peak_count": np.where(self._is_profile, np.nan, lines),
+            "centroid_count": np.where(has_both, lines, 0),
+            "scan_count": np.full(len(lines), np.nan),
+            "sample_count": np.where(self._is_profile, float(self._samples), np.nan),
+        }
+
+    def _headers(self) -> NDArray[np.int64]:
+        return np.array(list(self._blobs.readable_headers()), np.int64).reshape(-1, 2)
+
+    def _require_calibration(self, models: MzModels | MobilityModels) -> None:
+        if models.unusable is None:
+            return
+        if not models.can_approximate:
+            raise self._database.damaged(f"{models.unusable}, and so is the acquisition range")
+        if not self.options.approximate_calibration:
+            raise RunError(
+                f"{self.path}: {models.unusable}. --approximate-calibration takes values from the "
+                "acquisition range instead, which can be several m/z units off.",
+                "calibration_not_applied",
+            )
+        message = f"{models.unusable}; its values are approximated from the acquisition range"
+        self._findings.append(Finding("calibration_not_applied", "warning", message))
+
+    def findings(self) -> list[Finding]:
+        findings = self._findings + self._indexed()[1]
+        if self.header["closed_properly"] is False:
+            message = "the acquisition was not closed properly, so the run may be incomplete"
+            findings.append(Finding("not_closed_properly", "warning", message))
+        offsets, end = np.nan_to_num(self._stored["TimsId"], nan=-1), 0
+        if offsets.max(initial=-1) >= 0:
+            end = self._binary.size
+            with suppress(CorruptDataError):
+                end = int(offsets.max()) + self._blobs.header(int(offsets.argmax()))[0]
+        if self._binary.size - end > _MOST_PADDING:
+            message = (
+                f"the index ends {self._binary.size - end:,} bytes before the end of "
+                f"{self._binary.path.name}, so later frames may be missing from it"
+            )
+            findings.append(Finding("index_ends_early", "warning", message))
+        return findings
+
+    def spectrum_index(self) -> SpectrumIndex:
+        return self._indexed()[0]
+
+    def _indexed(self) -> tuple[SpectrumIndex, list[Finding]]:
+        with self._index_lock, self._database.interpreting():
+            if self._index is None:
+                ranges = self._scan_ranges()
+                self._index = build_index(ranges, self.frames), ranges.dangling_references()
+            return self._index
+
+    def _scan_ranges(self) -> ScanRanges:
+        return ScanRanges(
+            self._database, self._stored, self._window_groups, self._scan_counts, self._mobility
+        )
+
+    def table_parts(self, table: str) -> Iterator[pa.Table]:
+        with self._database.interpreting():
+            if table == "windows":
+                yield self._scan_ranges().windows_table()
+            elif table == "segments":
+                yield metadata.segments(self._database, self._stored)
+            elif table == "metadata":
+                yield from metadata.metadata_parts(self._database)
+            else:
+                yield from metadata.property_parts(self._database)
+
+    def estimated_points(self, table: str) -> NDArray[np.int64]:
+        return self._estimates[table]
+
+    def read_frame(self, table: str, row: int, buffer: PointBuffer) -> None:
+        if self._codec == _ZSTD:
+            self._blobs.read_zstd_frame(row, *self._scans_and_scales[row], buffer)
+        elif self._codec == _LZF:
+            self._blobs.read_lzf_frame(row, *self._scans_and_scales[row], buffer)
+        elif table == "peaks" and self._is_profile[row]:
+            self._blobs.read_profile(row, self._samples, buffer)
+        else:
+            has_widths = self._settings.get("HasLineSpectraPeakWidth") == "1"
+            self._blobs.read_line(row, has_widths, self._mz.of_row(row), buffer)
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+def _bounded(counts: NDArray[np.float64], limit: int) -> NDArray[np.int64]:
+    """Counts to plan by. A frame that claims an impossible one fails when it is read."""
+    return np.where((counts >= 0) & (counts <= limit), counts, 0).astype(np.int64)

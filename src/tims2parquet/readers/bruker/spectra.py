@@ -1,0 +1,213 @@
+"""Which spectra a Bruker run has, from its index alone. Built in bulk, a kind at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tims2parquet import schema
+from tims2parquet.arrays import offsets_of, positions_in, ranges
+from tims2parquet.readers.bruker.database import take
+from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
+from tims2parquet.readers.bruker.mobility_models import ccs
+from tims2parquet.readers.bruker.selections import RENAMED, Ranges, ScanRanges, is_range, subset
+from tims2parquet.readers.run import SpectrumIndex
+
+# Stepped methods have a few windows a frame and diagonal ones hundreds, one for each scan.
+_MOST_STEPPED_WINDOWS = 64
+_ISOLATION = ("isolation_mz", "isolation_width", "collision_energy")
+
+
+class _Kind(NamedTuple):
+    """The spectra of one kind, numbered from 0, and the selections that feed them."""
+
+    #: The first selection of each spectrum, which gives its frame and isolation.
+    firsts: Ranges
+    columns: dict[str, Any]
+    selections: Ranges
+    owners: NDArray[np.int64]
+
+
+def build_index(source: ScanRanges, frames: pa.Table) -> SpectrumIndex:
+    pasef, prm = source.usable(source.pasef, DDA_PASEF), source.usable(source.prm, PRM_PASEF)
+    kinds = [
+        _whole_frames(source),
+        _precursors(source, subset(pasef, ~np.isnan(pasef["owner"]))),
+        _targets(source, subset(prm, ~np.isnan(prm["owner"]))),
+        *(_unowned(source, subset(table, np.isnan(table["owner"]))) for table in (pasef, prm)),
+        *_dia(source),
+    ]
+    rows, scans = (
+        np.concatenate([k.firsts[name] for k in kinds]) for name in ("row", "scan_begin")
+    )
+    order = np.lexsort((scans, rows))
+    spectra = pa.concat_tables(_spectra(kind, frames) for kind in kinds).take(order)
+
+    bases = offsets_of([len(kind.firsts["row"]) for kind in kinds])
+    owners = np.concatenate([kind.owners + base for kind, base in zip(kinds, bases, strict=False)])
+    selections = {
+        name: np.concatenate([kind.selections[name] for kind in kinds])
+        for name in ("row", *RENAMED.values())
+    }
+    selections["spectrum"] = np.argsort(order)[owners]
+    selections["frame"] = source.frames["Id"][selections.pop("row")]
+    selections = subset(selections, np.argsort(selections["spectrum"], kind="stable"))
+    return SpectrumIndex(
+        schema.with_columns(spectra, spectrum=np.arange(len(spectra))),
+        schema.build_table(schema.SELECTIONS, selections),
+    )
+
+
+def _spectra(kind: _Kind, frames: pa.Table) -> pa.Table:
+    own_frames = frames.select(["frame", "rt", "ms_level", "polarity"]).take(kind.firsts["row"])
+    columns = {
+        **dict(zip(own_frames.column_names, own_frames.columns, strict=True)),
+        **{name: kind.firsts[name] for name in _ISOLATION},
+        "spectrum": np.arange(len(own_frames)),
+        "incomplete": np.zeros(len(own_frames), bool),
+    }
+    return schema.build_table(schema.SPECTRA, columns | kind.columns)
+
+
+def _one_each(selections: Ranges, columns: dict[str, Any]) -> _Kind:
+    return _Kind(selections, columns, selections, np.arange(len(selections["row"])))
+
+
+def _native_ids(**parts: NDArray[Any]) -> pa.Array:
+    texts = [
+        pc.binary_join_element_wise(key, pa.array(values).cast(pa.int64()).cast(pa.string()), "=")
+        for key, values in parts.items()
+    ]
+    return pc.binary_join_element_wise(*texts, " ")
+
+
+def _all_scans(source: ScanRanges, rows: NDArray[np.int64]) -> Ranges:
+    counts = source.scan_counts[rows]
+    return {"row": rows, "scan_begin": counts * 0, "scan_end": counts}
+
+
+def _known_charge(charge: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.where(charge == 0, np.nan, charge)
+
+
+def _whole_frames(source: ScanRanges) -> _Kind:
+    types, ids = source.frames["MsMsType"], source.frames["Id"]
+    rows = np.flatnonzero(~np.isin(types, (DDA_PASEF, DIA_PASEF, PRM_PASEF)))
+    names = ["Frame", "Parent", "TriggerMass", "IsolationWidth", "PrecursorCharge"]
+    stored = source.database.numbers("FrameMsMsInfo", [*names, "CollisionEnergy"])
+    positions = np.where(types[rows] == MS1, -1, positions_in(stored["Frame"], ids[rows]))
+    own = {name: take(values, positions) for name, values in stored.items()}
+    selections = _all_scans(source, rows) | {
+        "isolation_mz": own["TriggerMass"],
+        "isolation_width": own["IsolationWidth"],
+        "collision_energy": own["CollisionEnergy"],
+    }
+    columns = {
+        "native_id": _native_ids(frame=ids[rows]),
+        "precursor_mz": own["TriggerMass"],
+        "precursor_charge": _known_charge(own["PrecursorCharge"]),
+        "parent_frame": np.where(own["Parent"] > 0, own["Parent"], np.nan),
+    }
+    return _one_each(selections, columns)
+
+
+def _precursors(source: ScanRanges, selections: Ranges) -> _Kind:
+    ids, first, owners = np.unique(selections["owner"], return_index=True, return_inverse=True)
+    firsts = subset(selections, first)
+    positions = positions_in(source.precursors["Id"], ids)
+    own = {name: take(values, positions) for name, values in source.precursors.items()}
+    mz = np.where(own["MonoisotopicMz"] > 0, own["MonoisotopicMz"], own["LargestPeakMz"])
+    charge = _known_charge(own["Charge"])
+    parent_rows = positions_in(source.frames["Id"], own["Parent"])
+    measured_in = np.where(parent_rows < 0, firsts["row"], parent_rows)
+    mobility = source.mobility_at(measured_in, own["ScanNumber"])
+    columns = {
+        "native_id": _native_ids(precursor=ids),
+        "precursor": ids,
+        "precursor_mz": mz,
+        "precursor_charge": charge,
+        "precursor_intensity": own["Intensity"],
+        "monoisotopic_mz": own["MonoisotopicMz"],
+        "largest_peak_mz": own["LargestPeakMz"],
+        "average_mz": own["AverageMz"],
+        "parent_frame": own["Parent"],
+        "mobility": mobility,
+        "ccs": ccs(mobility, mz, charge),
+        **source.mobility_bounds(firsts["row"], firsts),
+    }
+    return _Kind(firsts, columns, selections, owners)
+
+
+def _targets(source: ScanRanges, selections: Ranges) -> _Kind:
+    pairs = np.stack([selections["parent"], selections["owner"]], axis=1)
+    _, first, owners = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
+    firsts = subset(selections, first)
+    names = ["Id", "OneOverK0", "MonoisotopicMz", "Charge"]
+    stored = source.database.numbers("PrmTargets", names, "Id")
+    positions = positions_in(stored["Id"], firsts["owner"])
+    own = {name: take(values, positions) for name, values in stored.items()}
+    labels = source.database.rows("PrmTargets", ["ExternalId", "Description"], "Id")
+    texts = [str(external or description or "") or None for external, description in labels]
+    charge = _known_charge(own["Charge"])
+    columns = {
+        "native_id": _native_ids(frame=firsts["parent"], target=firsts["owner"]),
+        "target": firsts["owner"],
+        "target_name": pa.array(texts, pa.string()).take(pa.array(positions, mask=positions < 0)),
+        "precursor_mz": own["MonoisotopicMz"],
+        "monoisotopic_mz": own["MonoisotopicMz"],
+        "precursor_charge": charge,
+        "mobility": own["OneOverK0"],
+        "ccs": ccs(own["OneOverK0"], own["MonoisotopicMz"], charge),
+        **source.mobility_bounds(firsts["row"], firsts),
+    }
+    return _Kind(firsts, columns, selections, owners.ravel())
+
+
+def _unowned(source: ScanRanges, selections: Ranges) -> _Kind:
+    ids = _native_ids(frame=selections["parent"], selection=selections["number"])
+    bounds = source.mobility_bounds(selections["row"], selections)
+    return _one_each(selections, {"native_id": ids, **bounds})
+
+
+def _dia(source: ScanRanges) -> tuple[_Kind, _Kind]:
+    windows = subset(source.windows, is_range(source.windows))
+    groups, starts, counts = np.unique(windows["parent"], return_index=True, return_counts=True)
+    group_of_row = positions_in(groups, source.window_groups)
+    rows = np.flatnonzero(group_of_row >= 0)
+    is_diagonal = counts[group_of_row[rows]] > _MOST_STEPPED_WINDOWS
+
+    own_groups = group_of_row[rows[~is_diagonal]]
+    stepped = subset(windows, ranges(starts[own_groups], counts[own_groups]))
+    stepped["row"] = np.repeat(rows[~is_diagonal], counts[own_groups])
+    stepped_columns = {
+        "native_id": _native_ids(
+            frame=source.frames["Id"][stepped["row"]], window=stepped["number"]
+        ),
+        "window_group": stepped["parent"],
+        "window_number": stepped["number"],
+        **source.mobility_bounds(stepped["row"], stepped),
+    }
+
+    rows = rows[is_diagonal]
+    diagonal = _all_scans(source, rows) | subset(_envelopes(windows, starts), group_of_row[rows])
+    diagonal_columns = {
+        "native_id": _native_ids(frame=source.frames["Id"][rows]),
+        "window_group": source.window_groups[rows],
+        **source.mobility_bounds(rows, diagonal),
+    }
+    return _one_each(stepped, stepped_columns), _one_each(diagonal, diagonal_columns)
+
+
+def _envelopes(windows: Ranges, starts: NDArray[np.int64]) -> Ranges:
+    """For each group, one window that covers all of its own, with their energy if they agree."""
+    half_width, energy = windows["isolation_width"] / 2, windows["collision_energy"]
+    lower = np.minimum.reduceat(windows["isolation_mz"] - half_width, starts)
+    upper = np.maximum.reduceat(windows["isolation_mz"] + half_width, starts)
+    is_constant = np.minimum.reduceat(energy, starts) == np.maximum.reduceat(energy, starts)
+    return {
+        "isolation_mz": (lower + upper) / 2,
+        "isolation_width": upper - lower,
+        "collision_energy": np.where(is_constant, energy[starts], np.nan),
+    }
