@@ -1,27 +1,31 @@
 """Streams a run's frames into its `_bin` file, drawing batches of them on several threads."""
 
-import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from zstandard import ZstdCompressor
 
-from tims2parquet.simulate.bruker.blobs import encode_codec1, encode_codec2, encode_tsf, with_header
+from tims2parquet.simulate.bruker.blobs import (
+    encode_codec1,
+    encode_codec2,
+    encode_tsf,
+    scan_bounds,
+    with_header,
+)
 from tims2parquet.simulate.bruker.plan import Beam, Plan
 from tims2parquet.simulate.bruker.schedule import Records, Segment
 from tims2parquet.simulate.bruker.tdf import TdfFrame, TdfSource
 from tims2parquet.simulate.bruker.tsf import TsfFrame, draw_spectrum
+from tims2parquet.threads import map_in_order
 
 # `offset` is -1 for a frame with no blob.
 STORED = np.dtype([("offset", "i8"), ("total", "i8"), ("largest", "i8"), ("fullest_scan", "i8")])
 BATCH_PEAKS = 1_000_000
 BATCH_FRAMES = 64
 BLOB_ALIGNMENT = 64
-MOST_THREADS = 8
 
 Truth = dict[int, TdfFrame | TsfFrame]
 
@@ -54,17 +58,12 @@ def write_binary(path: Path, plan: Plan) -> tuple[Records, Truth]:
 
 
 def _draw_in_order(plan: Plan) -> Iterator[_Drawn]:
-    threads = plan.settings.threads or min(os.cpu_count() or 1, MOST_THREADS)
-    pending: deque[Future[list[_Drawn]]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for segment in plan.schedule.segments:
-            source = None if plan.settings.tsf else TdfSource(plan, segment)
-            for frames in _batches(plan.schedule.frames[segment.rows]):
-                pending.append(pool.submit(_draw_batch, plan, segment, source, frames))
-                if len(pending) > 2 * threads:
-                    yield from pending.popleft().result()
-        for future in pending:
-            yield from future.result()
+    for segment in plan.schedule.segments:
+        source = None if plan.settings.tsf else TdfSource(plan, segment)
+        draw = partial(_draw_batch, plan, segment, source)
+        batches = _batches(plan.schedule.frames[segment.rows])
+        for batch in map_in_order(draw, batches, plan.settings.threads):
+            yield from batch
 
 
 def _batches(frames: Records) -> list[Records]:
@@ -79,7 +78,7 @@ def _draw_batch(
     beam = Beam(plan, segment, frames)
     random = settings.random("frames", int(frames["id"][0]))
     compressor = ZstdCompressor(level=1)
-    scans = settings.scans + settings.extra_scans
+    scans = settings.stored_scans
     batch = []
     for frame in frames:
         content: TdfFrame | TsfFrame
@@ -88,7 +87,7 @@ def _draw_batch(
             blob, counts, fullest_scan = encode_tsf(content, compressor), content.intensity, 0
         else:
             content = source.draw(beam, frame, random)
-            counts, fullest_scan = content.count, int(np.bincount(content.scan).max(initial=0))  # type: ignore[assignment]
+            counts, fullest_scan = content.count, int(np.diff(scan_bounds(content, scans)).max())  # type: ignore[assignment]
             if not len(counts):
                 blob = with_header(scans)
             elif settings.codec == 1:

@@ -21,7 +21,7 @@ def with_header(second_word: int, payload: bytes = b"") -> bytes:
 
 
 def encode_codec2(frame: TdfFrame, scans: int, compressor: ZstdCompressor) -> bytes:
-    bounds = _scan_bounds(frame, scans)
+    bounds = scan_bounds(frame, scans)
     words = np.empty(scans + 2 * len(frame.tof), np.uint32)
     words[0] = scans
     words[1:scans] = 2 * np.diff(bounds[:-1])
@@ -32,7 +32,7 @@ def encode_codec2(frame: TdfFrame, scans: int, compressor: ZstdCompressor) -> by
 
 def encode_codec1(frame: TdfFrame, scans: int) -> bytes:
     """Each scan is its counts, with minus the number of skipped bins before each, under LZF."""
-    bounds = _scan_bounds(frame, scans)
+    bounds = scan_bounds(frame, scans)
     skipped = _tof_steps(frame, bounds).astype(np.int32) - 1
     words = np.column_stack([-skipped, frame.count.astype(np.int32)]).ravel()
     stream = words[words != 0].astype("<i4").tobytes()
@@ -52,7 +52,8 @@ def encode_tsf(frame: TsfFrame, compressor: ZstdCompressor) -> bytes:
     return with_header(len(line_block), line_block + profile)
 
 
-def _scan_bounds(frame: TdfFrame, scans: int) -> NDArray[np.intp]:
+def scan_bounds(frame: TdfFrame, scans: int) -> NDArray[np.intp]:
+    """Where each scan's peaks begin, and where the last one's end."""
     return np.searchsorted(frame.scan, np.arange(scans + 1, dtype=np.uint32))
 
 

@@ -1,6 +1,7 @@
 """A made-up instrument: where an ion of known m/z and 1/K0 lands, and how its sensors drift."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -36,13 +37,13 @@ class Calibration:
     number: int
     polarity: str
 
-    @property
+    @cached_property
     def _flight_terms(self) -> tuple[float, float, float, float]:
         """C1 to C4 of the flight time. Model 2 has no cubic term and no mass offset."""
         c1 = 154_200.0 + 35.0 * self.number
         return (c1, 1.6e-3, -2e-6, -0.04) if self.settings.mz_model == 1 else (c1, 3e-4, 0.0, 0.0)
 
-    @property
+    @cached_property
     def _digitizer(self) -> tuple[float, float]:
         """The timebase and the delay, in ns, that spread the m/z range over the TOF bins."""
         first, last = TIME_OFFSET + np.sqrt(1e12 / self._flight_terms[0] * np.array(MZ_RANGE))
@@ -62,7 +63,7 @@ class Calibration:
         timebase, delay = self._digitizer
         return (time - delay) / timebase
 
-    @property
+    @cached_property
     def _ramp(self) -> tuple[float, float]:
         """The voltage at the start of the ramp, and its change with each scan."""
         low, high = (_voltage(mobility) for mobility in MOBILITY_RANGE)
@@ -127,4 +128,5 @@ def _voltage(mobility: Any) -> Any:
 
 def _correction(mz: Floats) -> Floats:
     inside = np.clip(mz, *CORRECTION_RANGE)
-    return polynomial.polyval(inside, CORRECTION) * np.exp(-((mz - inside) ** 2))
+    fading: Floats = np.exp(-((mz - inside) ** 2))
+    return np.asarray(polynomial.polyval(inside, CORRECTION), np.float64) * fading

@@ -55,7 +55,9 @@ def write_properties(database: sqlite3.Connection, plan: Plan) -> None:
     count = plan.settings.frame_properties
     # As on a real instrument, most of a long list never changes.
     per_frame = _FRAME_PROPERTIES[:count] + [
-        _constant(f"Simulated_Setting{k}", *((REAL_TYPE, "V", k / 4) if k % 2 else (0, "", k)))
+        _constant(f"Simulated_Setting{k}", REAL_TYPE, "V", k / 4)
+        if k % 2
+        else _constant(f"Simulated_Setting{k}", INTEGER_TYPE, "", k)
         for k in range(len(_FRAME_PROPERTIES), count)
     ]
     defined = dict.fromkeys([*_GROUP_PROPERTIES, _NEVER_SET, *per_frame])

@@ -50,9 +50,9 @@ class BrukerSettings:
 
     def __post_init__(self) -> None:
         self._require("mode", self.mode in BRUKER_MODES, f"one of {', '.join(BRUKER_MODES)}")
-        schemas = TSF_SCHEMAS if self.tsf else TDF_SCHEMAS
+        schemas: Sequence[tuple[int, int]] = TSF_SCHEMAS if self.tsf else TDF_SCHEMAS
         if self.mode != "mixed":
-            schemas = tuple(s for s in schemas if s >= MODES[self.mode].since_schema)  # type: ignore[assignment]
+            schemas = tuple(s for s in schemas if s >= MODES[self.mode].since_schema)
         self._require("schema", self.schema in schemas, f"one of {schemas} in mode {self.mode}")
         self._require("codec", self.codec in (1, 2), "1 or 2")
         self._require("mz_model", self.mz_model in (1, 2), "1 or 2")
@@ -89,6 +89,10 @@ class BrukerSettings:
     @property
     def maldi(self) -> bool:
         return self.mode != "mixed" and MODES[self.mode].maldi
+
+    @property
+    def stored_scans(self) -> int:
+        return self.scans + self.extra_scans
 
     @property
     def has_pressure(self) -> bool:

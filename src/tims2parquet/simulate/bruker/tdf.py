@@ -9,20 +9,22 @@ from tims2parquet.simulate.bruker.events import (
     Words,
     draw_background,
     draw_signal,
-    unpack_sorted,
+    in_stored_order,
 )
 from tims2parquet.simulate.bruker.instrument import MZ_RANGE
 from tims2parquet.simulate.bruker.plan import Beam, Plan
 from tims2parquet.simulate.bruker.sample import Floats, plausible_mz, typical_mobility
-from tims2parquet.simulate.bruker.schedule import Records, Segment
+from tims2parquet.simulate.bruker.schedule import Segment
 
 MOST_SIGNAL = 0.85
-FRAGMENT_GAIN = 2.0
-BACKGROUND_SPECIES = 1 << 16
-BACKGROUND_FRAGMENTS = 1 << 14
+FRAGMENT_YIELD = 0.4
+BACKGROUND_MZ_SIGMA = 0.08
+DRAWS_PER_SPECIES = 4
+BACKGROUND_SPECIES = 1 << 17
+BACKGROUND_FRAGMENTS = 1 << 16
 # Widths of the background in scans, as shares of the ramp.
 SPECIES_SIGMA = 0.02
-WINDOW_SIGMA = 0.06
+WINDOW_SIGMA = 0.028
 
 
 class TdfFrame(NamedTuple):
@@ -45,30 +47,28 @@ class TdfSource:
         self._fragment_species = self._species(random, BACKGROUND_FRAGMENTS, (2.6, 4.0), [1])
 
     def draw(self, beam: Beam, frame: np.void, random: np.random.Generator) -> TdfFrame:
-        settings, windows = self.plan.settings, self.plan.windows_of(frame)
+        settings, bounds = self.plan.settings, self._bounds(frame)
         events = np.empty(frame["peaks"], np.int64)
         signal_counter, background_counter = random.integers(1 << 62, size=2).tolist()
         fragmented = bool(frame["msms_type"])
         signal = draw_signal(
             events[: int(MOST_SIGNAL * len(events))],
             signal_counter,
-            beam.ions(frame) * self.plan.schedule.gain * (FRAGMENT_GAIN if fragmented else 1.0),
+            beam.ions(frame) * self.plan.schedule.gain * (FRAGMENT_YIELD if fragmented else 1.0),
             beam.analytes.mz,
             beam.scan,
             *beam.lines(frame),
-            self._passband(windows) if fragmented else np.tile(MZ_RANGE, (settings.scans, 1)),
+            bounds,
+            settings.scans,
         )
         draw_background(
             events[signal:],
             background_counter,
             self._fragment_species if fragmented else self._precursor_species,
-            self._lanes(windows),
-            settings.scans + settings.extra_scans,
+            self._lanes(bounds, fragmented),
+            settings.stored_scans,
         )
-        events.sort()
-        peaks = TdfFrame(*np.empty((3, len(events)), np.uint32))
-        unpack_sorted(events, *peaks)
-        return peaks
+        return TdfFrame(*in_stored_order(events, settings.tof_bins, settings.stored_scans))
 
     def _species(
         self,
@@ -81,27 +81,32 @@ class TdfSource:
         charge = random.choice(charges, count)
         low, high = MZ_RANGE[0] + 2, MZ_RANGE[1] - 2
         mz = plausible_mz(random, low + (high - low) * random.beta(*shape, count), charge)
-        mobility = typical_mobility(mz, charge) + random.normal(-0.04, 0.04, count)
+        mz += random.normal(0, BACKGROUND_MZ_SIGMA, count)
+        mobility = typical_mobility(mz, charge) + random.normal(-0.04, 0.06, count)
         columns = [self.calibration.tof_index(mz), self.calibration.scan(mobility)]
-        return np.column_stack(columns).astype(np.float32)
+        # Squaring makes the first species much more common than the last.
+        drawn = (random.random(DRAWS_PER_SPECIES * count) ** 2 * count).astype(np.intp)
+        return np.column_stack(columns).astype(np.float32).take(drawn, axis=0)
 
-    def _passband(self, windows: Records) -> Floats:
-        """The lowest and highest m/z that the quadrupole lets through in each scan."""
-        scans = np.arange(self.plan.settings.scans)
-        passband = np.zeros((len(scans), 2))
-        if len(windows):
-            row = np.searchsorted(windows["scan_begin"], scans, "right") - 1
-            is_open = (row >= 0) & (scans < windows["scan_end"][row])
-            mz, half_width = windows["mz"][row] * is_open, windows["width"][row] / 2
-            passband[:, 0], passband[:, 1] = mz - half_width, mz + half_width
-        return passband
+    def _bounds(self, frame: np.void) -> Floats:
+        """The first scan, end scan, lowest and highest m/z of what the quadrupole lets through."""
+        if not frame["msms_type"]:
+            return np.array([[0, self.plan.settings.scans, *MZ_RANGE]])
+        windows = self.plan.windows_of(frame)
+        bounds = np.empty((len(windows), 4))
+        bounds[:, 0], bounds[:, 1] = windows["scan_begin"], windows["scan_end"]
+        half_width = windows["width"] / 2
+        bounds[:, 2], bounds[:, 3] = windows["mz"] - half_width, windows["mz"] + half_width
+        return bounds
 
-    def _lanes(self, windows: Records) -> Floats:
+    def _lanes(self, bounds: Floats, fragmented: bool) -> Floats:
         """Where the background falls: in each window, around the ions that it isolates."""
         scans = self.plan.settings.scans
-        if not len(windows):
-            return np.array([[0, scans, np.nan, SPECIES_SIGMA * scans]])
-        lanes = np.full((len(windows), 4), WINDOW_SIGMA * scans)
-        lanes[:, 0], lanes[:, 1] = windows["scan_begin"], windows["scan_end"]
-        lanes[:, 2] = self.calibration.scan(typical_mobility(windows["mz"], 2))
+        if not fragmented or not len(bounds):
+            return np.array([[0, scans, np.nan, SPECIES_SIGMA * scans, 0, 0]])
+        lanes = np.empty((len(bounds), 6))
+        lanes[:, :2] = bounds[:, :2]
+        lanes[:, 2] = self.calibration.scan(typical_mobility((bounds[:, 2] + bounds[:, 3]) / 2, 2))
+        lanes[:, 3] = WINDOW_SIGMA * scans
+        lanes[:, 4:] = self.calibration.tof_index(bounds[:, 2:])
         return lanes
