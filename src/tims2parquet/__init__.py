@@ -1,12 +1,13 @@
 """Bruker timsTOF and Agilent MassHunter runs as partitioned Parquet."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tims2parquet._version import __version__
 from tims2parquet.errors import (
     BadFrameError,
     DatasetError,
+    Finding,
     QueryError,
     RunError,
     Tims2ParquetError,
@@ -14,13 +15,50 @@ from tims2parquet.errors import (
 )
 from tims2parquet.readers import open_run
 
+if TYPE_CHECKING:
+    from tims2parquet.conversion.cohort import convert
+    from tims2parquet.conversion.outcomes import ConversionError
+    from tims2parquet.inspection.check import check
+    from tims2parquet.inspection.info import info
+    from tims2parquet.query.dataset import Dataset, open_dataset
+    from tims2parquet.query.spectrum import Spectrum
+
+# Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
+_HOMES = {
+    "ConversionError": "conversion.outcomes",
+    "Dataset": "query.dataset",
+    "Spectrum": "query.spectrum",
+    "check": "inspection.check",
+    "convert": "conversion.cohort",
+    "info": "inspection.info",
+    "open_dataset": "query.dataset",
+}
+
 __all__ = [
     "BadFrameError",
+    "ConversionError",
+    "Dataset",
     "DatasetError",
+    "Finding",
     "QueryError",
     "RunError",
+    "Spectrum",
     "Tims2ParquetError",
     "UsageError",
     "__version__",
+    "check",
+    "convert",
+    "info",
+    "open_dataset",
     "open_run",
 ]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -24,6 +24,10 @@ class DatasetError(Tims2ParquetError):
     """A dataset that cannot be read or written."""
 
 
+class NewerFormatError(DatasetError):
+    """A dataset that a later release wrote."""
+
+
 class QueryError(Tims2ParquetError):
     """A question that the dataset cannot answer."""
 

@@ -35,6 +35,9 @@ class Block:
         self._axes, self._shape = axes, shape
         self._scan_bits = _SCAN_BITS if shape.has_scan else 0
         self._records = pooled(capacity, _RECORD)
+        self.clear()
+
+    def clear(self) -> None:
         self._bucket_starts: list[NDArray[np.int64]] = []
         self.rows: NDArray[np.int64] = np.empty(0, np.int64)
         self.count = 0

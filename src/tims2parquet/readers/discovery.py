@@ -135,7 +135,12 @@ def _may_hold_runs(folder: Path) -> bool:
 def _describe(path: Path) -> str:
     if not path.is_dir():
         return "a file outside any run"
-    found = entries(path)
+    return other_format(path) or "a folder without the files of a run"
+
+
+def other_format(folder: Path) -> str | None:
+    """What kind of run a folder is that no reader takes, if it is one."""
+    found = entries(folder)
     for marker, description in _OTHER_FORMATS.items():
         if marker in found:
             return description
@@ -143,4 +148,4 @@ def _describe(path: Path) -> str:
         return "an Agilent ChemStation run"
     if "acqdata" in found:
         return "a MassHunter folder without AcqData/MSScan.bin, so without mass spectra"
-    return "a folder without the files of a run"
+    return None

@@ -2,10 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from tims2parquet import schema
+from tims2parquet.arrays import numbers
+from tims2parquet.errors import Finding
 
 
 def summarise(header: dict[str, Any], frames: pa.Table, spectra: pa.Table) -> dict[str, Any]:
@@ -34,6 +38,21 @@ def summarise(header: dict[str, Any], frames: pa.Table, spectra: pa.Table) -> di
         "mz_upper": pc.max(frames["mz_upper"]).as_py(),
     } | header
     return {name: known[name] for name in schema.RUNS.names if name in known}
+
+
+def count_mismatches(frames: pa.Table, decoded: NDArray[np.int64]) -> list[Finding]:
+    """Frames that read without error, as empty ones do, but not to the count in the index."""
+    indexed = numbers(frames["peak_count"], np.int64, null=-1)
+    ids = frames["frame"].to_numpy()
+    return [
+        Finding(
+            "peak_count_mismatch",
+            "warning",
+            f"frame {ids[row]} holds {decoded[row]:,} peaks and the index says {indexed[row]:,}",
+            int(ids[row]),
+        )
+        for row in np.flatnonzero((indexed >= 0) & (indexed != decoded))
+    ]
 
 
 def _count(column: pa.ChunkedArray, value: object) -> int:

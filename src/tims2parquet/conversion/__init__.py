@@ -1,0 +1,1 @@
+"""From open runs to a published dataset. Nothing here knows a vendor."""

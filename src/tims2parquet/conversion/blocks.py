@@ -1,0 +1,104 @@
+"""Cutting a run into blocks of frames, and writing each block as one file of tiles."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tims2parquet import schema
+from tims2parquet.arrays import numbers, split_by_weight
+from tims2parquet.conversion.parquet import WrittenFile, write_file
+from tims2parquet.errors import Finding
+from tims2parquet.readers.run import Run
+from tims2parquet.readers.streaming import read_chunks
+from tims2parquet.tiling import MAX_MOBILITY_FRAMES, Block
+
+BLOCK_POINTS = 2**22
+TILE_ROWS = 2**17
+_NO_GROUP = -1
+
+
+@dataclass(frozen=True)
+class BlockPlan:
+    """Frames of one MS level and shape, in the order of their ids."""
+
+    table: str
+    #: The file's path below the run's folder, without its extension.
+    stem: str
+    rows: NDArray[np.int64]
+    estimated_points: int
+
+
+@dataclass
+class WrittenBlock:
+    """What became of a plan. `counts` has the points of each of its frames."""
+
+    counts: list[int] = field(default_factory=list)
+    files: list[tuple[WrittenFile, NDArray[np.int64]]] = field(default_factory=list)
+    paths: list[Path] = field(default_factory=list)
+    bad_frames: list[Finding] = field(default_factory=list)
+
+
+def plan_blocks(run: Run) -> list[BlockPlan]:
+    """In the order of their first frames, so that the source is read from start to end."""
+    plans = [plan for table in schema.POINT_TABLES for plan in _plan_table(run, table)]
+    return sorted(plans, key=lambda plan: plan.rows[0])
+
+
+def _plan_table(run: Run, table: str) -> Iterator[BlockPlan]:
+    estimates = run.estimated_points(table)
+    levels, shapes = numbers(run.frames["ms_level"], np.int64), run.axes.shape_codes(table)
+    groups = _groups_kept_apart(run, estimates)
+    rows = np.argsort(run.axes.frame_ids, kind="stable")
+    rows = rows[estimates[rows] >= 0]
+    rows = rows[np.lexsort((groups[rows], shapes[rows], levels[rows]))]
+    changes = np.diff(levels[rows]) | np.diff(shapes[rows]) | np.diff(groups[rows])
+    # Counting each frame as some points bounds the frames in a block of a sparse run.
+    least_weight = np.where(run.axes.has_scan, 2 * BLOCK_POINTS // MAX_MOBILITY_FRAMES, 1)
+    weights = np.maximum(estimates, least_weight)
+    number = 0
+    for alike in np.split(rows, np.flatnonzero(changes) + 1):
+        for part in split_by_weight(weights[alike], BLOCK_POINTS):
+            own = alike[part]
+            label = "part" if groups[own[0]] == _NO_GROUP else f"group{groups[own[0]]}"
+            stem = f"ms_level={levels[own[0]]}/{label}-{number:05}"
+            yield BlockPlan(table, stem, own, int(estimates[own].sum()))
+            number += 1
+
+
+def _groups_kept_apart(run: Run, estimates: NDArray[np.int64]) -> NDArray[np.int64]:
+    """A fragment chromatogram needs one DIA window group, so each gets its own files if they
+    will not be small."""
+    groups = numbers(run.frames["window_group"], np.int64, null=_NO_GROUP)
+    grouped = groups != _NO_GROUP
+    is_large = estimates[grouped].sum() >= len(np.unique(groups[grouped])) * BLOCK_POINTS // 4
+    return groups if is_large else np.full(len(groups), _NO_GROUP)
+
+
+def write_block(run: Run, plan: BlockPlan, stage: Path, compact: bool) -> WrittenBlock:
+    result = WrittenBlock()
+    for block in _filled_blocks(run, plan, result):
+        if block.count:
+            overflow = f"-{len(result.files):03}" if result.files else ""
+            tiles = block.tiles(TILE_ROWS, with_mobility=not compact)
+            written = write_file(stage, plan.table, f"{plan.stem}{overflow}.parquet", tiles)
+            result.files.append((written, block.rows))
+            result.paths.append(written.path_in(stage))
+    return result
+
+
+def _filled_blocks(run: Run, plan: BlockPlan, result: WrittenBlock) -> Iterator[Block]:
+    """One block, or several where the estimate was far too low: memory stays bounded."""
+    shape = run.axes.shape(plan.table, plan.rows[0])
+    most_points = BLOCK_POINTS * 3 // 2
+    block = Block(run.axes, shape, most_points + BLOCK_POINTS // 4)
+    bad_frames = result.bad_frames if run.options.skip_bad_frames else None
+    for chunk in read_chunks(run, plan.table, plan.rows, bad_frames):
+        if block.count >= most_points:
+            yield block
+            block.clear()
+        block.add(chunk)
+        result.counts += np.diff(chunk.offsets).tolist()
+    yield block

@@ -1,0 +1,43 @@
+"""Telling whether a source is a run that a dataset already has, and whether it has changed."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
+
+from tims2parquet.arrays import numbers
+from tims2parquet.readers.discovery import source_files
+
+if TYPE_CHECKING:
+    from tims2parquet.readers.run import Run
+
+
+def source_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in source_files(folder))
+
+
+def source_stamp(folder: Path) -> str:
+    """Equal while nobody touches the source. It needs no file to be opened."""
+    stats = [(path.name, path.stat()) for path in source_files(folder)]
+    return _hash([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
+
+
+def identify(run: "Run") -> dict[str, Any]:
+    """The fingerprint is the same for an acquisition however far it has come. The digest is the
+    same for copies of it in one state."""
+    first_frame = run.frames.select(["frame", "rt", "tic", "base_peak_intensity"])[:1].to_pylist()
+    origin = [run.header.get(key) for key in ("format", "instrument_serial", "acquired_at")]
+    sizes = sorted((path.name.lower(), path.stat().st_size) for path in source_files(run.path))
+    columns = [run.frames[name] for name in ("frame", "rt", "tic", "mobility_factor")]
+    columns += [run.frames["mz_parameters"].combine_chunks().values, run.mobilities["mobility"]]
+    contents = [xxhash.xxh3_64_hexdigest(numbers(column, np.float64).data) for column in columns]
+    return {
+        "source_bytes": sum(size for _, size in sizes),
+        "source_fingerprint": _hash([origin, first_frame]),
+        "source_digest": _hash([sizes, contents, sorted(run.header.items())]),
+    }
+
+
+def _hash(value: object) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii(value).encode())

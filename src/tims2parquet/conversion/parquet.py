@@ -1,0 +1,113 @@
+"""How tables are encoded. docs/architecture.md gives the reason for each setting."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from tims2parquet import schema
+from tims2parquet.layout import VERSION_KEY
+
+_COMMON: dict[str, Any] = {
+    "compression": "zstd",
+    "data_page_version": "1.0",
+    "store_schema": False,
+}
+_POINTS: dict[str, Any] = {
+    "compression_level": 1,
+    "use_dictionary": ["mobility"],
+    "column_encoding": {
+        "frame": "DELTA_BINARY_PACKED",
+        "scan": "DELTA_BINARY_PACKED",
+        "tof": "DELTA_BINARY_PACKED",
+        "intensity": "BYTE_STREAM_SPLIT",
+        "mz": "PLAIN",
+    },
+    "write_statistics": ["frame", "mz"],
+    "data_page_size": 2**22,
+    "max_rows_per_page": 2**19,
+    "write_batch_size": 2**14,
+}
+_ROW_GROUP_ROWS = 2**18
+
+
+class WrittenFile(NamedTuple):
+    """A row of the `files` table. `file` is the path below the run's folder in the table."""
+
+    table_name: str
+    file: str
+    row_count: int
+    byte_count: int
+    checksum: str
+
+    def path_in(self, stage: Path) -> Path:
+        return stage / self.table_name / self.file
+
+
+def write_file(
+    stage: Path, table: str, file: str, parts: Iterable[pa.Table | pa.RecordBatch]
+) -> WrittenFile:
+    """Write one staged file. In a table of points, each part becomes a row group."""
+    is_points = table in schema.POINT_TABLES
+    # A cluster may run a task twice at once, so the file only takes its name when it is whole.
+    unfinished = stage / f"{os.urandom(8).hex()}.tmp"
+    rows = 0
+    settings = _COMMON | (_POINTS if is_points else {})
+    with (
+        pa.OSFile(str(unfinished), "wb") as sink,
+        pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer,
+    ):
+        writer.add_key_value_metadata({VERSION_KEY: str(schema.FORMAT_VERSION)})
+        for part in parts if is_points else _gathered(parts):
+            writer.write(part, row_group_size=_even_rows(len(part)))
+            rows += len(part)
+    written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum(unfinished))
+    for folder in reversed(Path(table, file).parents[:-1]):
+        (stage / folder).mkdir(exist_ok=True)
+    unfinished.replace(written.path_in(stage))
+    return written
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+
+
+def flush_file(path: Path) -> None:
+    # Windows only flushes a file that is open for writing.
+    with path.open("r+b") as stream:
+        os.fsync(stream.fileno())
+
+
+def flush_folder(path: Path) -> None:
+    """Make the names in a folder durable, on the systems that have a call for it."""
+    with suppress(OSError):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _even_rows(rows: int) -> int:
+    """A row group size that leaves no small remainder."""
+    groups = -(-rows // _ROW_GROUP_ROWS)
+    return -(-rows // groups)
+
+
+def _gathered(parts: Iterable[pa.Table]) -> Iterable[pa.Table]:
+    """Join small parts, so that they do not become small row groups."""
+    waiting: list[pa.Table] = []
+    for part in chain(parts, [None]):
+        if part is not None and len(part):
+            waiting.append(part)
+        if waiting and (part is None or 2 * sum(map(len, waiting)) >= _ROW_GROUP_ROWS):
+            yield pa.concat_tables(waiting)
+            waiting = []

@@ -1,0 +1,142 @@
+"""Writing every table of one run into a staging folder."""
+
+import json
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tims2parquet import schema
+from tims2parquet._version import __version__
+from tims2parquet.arrays import numbers
+from tims2parquet.conversion.blocks import BlockPlan, WrittenBlock, plan_blocks, write_block
+from tims2parquet.conversion.parquet import WrittenFile, flush_file, write_file
+from tims2parquet.conversion.workers import Workers
+from tims2parquet.errors import Finding
+from tims2parquet.layout import table_file_name
+from tims2parquet.readers.run import Run
+from tims2parquet.readers.streaming import mark_incomplete
+from tims2parquet.readers.summary import count_mismatches, summarise
+
+_COLUMNS_OF = {"peaks": ("peak_count", "peak_file"), "centroids": ("centroid_count", "centroid_file")}
+
+
+@dataclass(frozen=True)
+class _WrittenTables:
+    files: list[WrittenFile]
+    paths: list[Path]
+
+
+class Staging:
+    """The blocks and the larger tables are tasks for the workers; what depends on their results
+    is written here."""
+
+    def __init__(self, run: Run, stage: Path, compact: bool, source: dict[str, Any]) -> None:
+        self._run, self._stage, self._compact, self._source = run, stage, compact, source
+        self._files: dict[tuple[str, str], WrittenFile] = {}
+        self._bad_frames: dict[int | None, Finding] = {}
+        frames = len(run.frames)
+        self._counts = {table: np.zeros(frames, np.int64) for table in schema.POINT_TABLES}
+        self._homes = {table: np.full(frames, None, object) for table in schema.POINT_TABLES}
+
+    def write(
+        self, workers: Workers, advance: Callable[[float, int], None]
+    ) -> tuple[dict[str, Any], list[Finding]]:
+        """Stage the run, and give its row of `runs` and its findings.
+
+        `advance` hears of each finished block: its share of the run, and its points.
+        """
+        run, stage, stamp = self._run, self._stage, self._source["source_stamp"]
+        plans = plan_blocks(run)
+        total = sum(plan.estimated_points + 1 for plan in plans)
+        tasks: list[Future[Any]] = []
+        try:
+            for tables in (["properties"], ["spectra", "selections", "windows", "segments", "metadata"]):
+                tasks.append(workers.submit(_write_tables, run, stamp, stage, tables))
+            for plan in plans:
+                tasks.append(workers.submit(write_block, run, stamp, plan, stage, self._compact))
+            for plan, task in zip(plans, tasks[2:], strict=True):
+                block = task.result()
+                self._note_block(plan, block)
+                advance((plan.estimated_points + 1) / total, sum(block.counts))
+            for task in tasks[:2]:
+                self._note_files(task.result().files)
+        finally:
+            _abandon(tasks)
+        return self._write_last_tables()
+
+    def _note_files(self, files: Iterable[WrittenFile]) -> None:
+        for written in files:
+            # Waiting for the disk here lets the workers go on computing.
+            flush_file(written.path_in(self._stage))
+            self._files[written.table_name, written.file] = written
+
+    def _note_block(self, plan: BlockPlan, block: WrittenBlock) -> None:
+        self._counts[plan.table][plan.rows] = block.counts
+        self._bad_frames |= {finding.frame: finding for finding in block.bad_frames}
+        for written, rows in block.files:
+            self._note_files([written])
+            self._homes[plan.table][rows] = written.file
+
+    def _write(self, table: str, rows: pa.Table, file: str = table_file_name()) -> WrittenFile:
+        written = write_file(self._stage, table, file, [rows] if len(rows) else [])
+        self._note_files([written])
+        return written
+
+    def _write_last_tables(self) -> tuple[dict[str, Any], list[Finding]]:
+        run, skipped = self._run, list(self._bad_frames)
+        columns = {"skipped": np.isin(run.axes.frame_ids, np.array(skipped, np.int64))}
+        for table, (count_column, file_column) in _COLUMNS_OF.items():
+            columns[count_column] = self._counts[table]
+            columns[file_column] = np.where(self._counts[table], self._homes[table], None).tolist()
+            if not self._counts[table].any():
+                self._write(table, schema.PEAKS.empty_table(), f"ms_level=1/{table_file_name()}")
+        frames = schema.with_columns(run.frames, **columns)
+        spectra, selections = run.spectrum_index()
+        if skipped:
+            self._write("spectra", mark_incomplete(spectra, selections, skipped))
+        findings = run.findings() + list(self._bad_frames.values())
+        is_read = ~numbers(frames["skipped"], np.bool_)
+        findings += count_mismatches(run.frames.filter(is_read), self._counts["peaks"][is_read])
+        self._write("frames", frames)
+        self._write("mobilities", run.mobilities)
+        self._write("findings", schema.table_from_rows(schema.FINDINGS, [*map(asdict, findings)]))
+        listed = [self._files[key]._asdict() for key in sorted(self._files)]
+        files = self._write("files", schema.table_from_rows(schema.FILES, listed))
+
+        row = summarise(run.header, frames, spectra) | asdict(run.options) | self._source
+        row |= {
+            "details": json.dumps(row.get("details", {}), ensure_ascii=False),
+            "compact": self._compact,
+            "files_checksum": files.checksum,
+            "format_version": schema.FORMAT_VERSION,
+            "converter_version": __version__,
+        }
+        last = self._write("runs", schema.table_from_rows(schema.RUNS, [row]))
+        # Nothing else can vouch for the last file, so its name does.
+        path = last.path_in(self._stage)
+        path.rename(path.with_name(table_file_name(last.checksum)))
+        return row, findings
+
+
+def _write_tables(run: Run, stage: Path, tables: list[str]) -> _WrittenTables:
+    files = []
+    for table in tables:
+        is_indexed = table in ("spectra", "selections")
+        parts = [getattr(run.spectrum_index(), table)] if is_indexed else run.table_parts(table)
+        files.append(write_file(stage, table, table_file_name(), parts))
+    return _WrittenTables(files, [written.path_in(stage) for written in files])
+
+
+def _abandon(tasks: list[Future[Any]]) -> None:
+    """Cancel what has not started and wait for the rest, so that nothing writes after clean-up."""
+    for task in reversed(tasks):
+        task.cancel()
+    for task in tasks:
+        with suppress(CancelledError):
+            task.exception()

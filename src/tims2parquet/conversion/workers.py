@@ -1,0 +1,94 @@
+"""Where the tasks of a conversion run: on this machine's threads, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from tims2parquet.conversion.identity import source_stamp
+from tims2parquet.conversion.parquet import flush_file
+from tims2parquet.errors import RunError, UsageError
+from tims2parquet.extras import import_extra
+from tims2parquet.options import ReadOptions, thread_count
+from tims2parquet.readers import open_with
+
+if TYPE_CHECKING:
+    from tims2parquet.readers.run import Run
+
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 15
+_opening = Lock()
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    #: How many runs to have open at once, so that small ones leave no worker idle.
+    runs_at_once: int
+    is_remote: bool
+
+    def submit(
+        self, task: Callable[..., Result], run: "Run", stamp: str, *arguments: Any
+    ) -> Future[Result]:
+        """Start `task(run, *arguments)`, whose result lists the `paths` that it wrote."""
+        if not self.is_remote:
+            return self.executor.submit(task, run, *arguments)
+        return self.executor.submit(_remotely, task, run.path, run.options, stamp, *arguments)
+
+    def stop(self) -> None:
+        """Cancel every task that has not started, and accept no more."""
+        if self.is_remote:
+            self.executor.shutdown(wait=False)
+        else:
+            self.executor.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
+    """`scheduler` is None, the address of a Dask scheduler, or a `distributed.Client`."""
+    count = thread_count(threads)
+    with ExitStack() as resources:
+        if scheduler is None:
+            yield Workers(resources.enter_context(ThreadPoolExecutor(count)), count, False)
+            return
+        client = resources.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
+        yield Workers(client.get_executor(pure=False), max(count, 4), True)
+
+
+def _connect(address: str) -> Any:
+    distributed = import_extra("distributed", "dask")
+    try:
+        return distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise UsageError(
+            f"No Dask scheduler answers at {address}: {error}. Check the address, which looks "
+            "like tcp://host:8786, and that the scheduler is running."
+        ) from None
+
+
+def _remotely(
+    task: Callable[..., Any], path: Path, options: ReadOptions, stamp: str, *arguments: Any
+) -> Any:
+    with _opening:
+        run = _reopened(path, options, stamp)
+    result = task(run, *arguments)
+    # Only the machine that wrote a file can flush it.
+    for written in result.paths:
+        flush_file(written)
+    return result
+
+
+@lru_cache(maxsize=2)
+def _reopened(path: Path, options: ReadOptions, stamp: str) -> "Run":
+    run = open_with(path, options)
+    if source_stamp(path) != stamp:
+        raise RunError(
+            f"{path} changed during its conversion. Convert it again when its acquisition or "
+            "copy has ended."
+        )
+    return run

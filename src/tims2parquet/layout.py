@@ -1,0 +1,108 @@
+"""Where things are in a dataset's folder, and which of its runs are finished."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tims2parquet.errors import DatasetError, NewerFormatError
+from tims2parquet.schema import FORMAT_VERSION
+
+WORK_FOLDER = ".tims2parquet"
+VERSION_KEY = "tims2parquet.format_version"
+
+_PREFIX = "run="
+# All engines undo percent-encoding in a partition's value. Letters of any script stay as they are.
+ESCAPED_IN_PARTITIONS = re.compile(r"[^A-Za-z0-9._\-\x80-\U0010ffff]")
+
+
+def partition(run: str) -> str:
+    """The name of a run's folder within a table's folder."""
+    return _PREFIX + ESCAPED_IN_PARTITIONS.sub(lambda match: quote(match[0], safe=""), run)
+
+
+def partitions_in(folder: Path) -> dict[str, Path]:
+    """The runs that have a folder in `folder`, which need not exist."""
+    return {
+        unquote(name.removeprefix(_PREFIX)): folder / name
+        for name in _listing(folder)
+        if name.startswith(_PREFIX)
+    }
+
+
+def parquet_files(folder: Path) -> list[Path]:
+    """Without the hidden files that file managers leave, which engines pass over too."""
+    names = _listing(folder)
+    return [folder / name for name in names if name.endswith(".parquet") and name[0] != "."]
+
+
+def finished_runs(root: Path) -> dict[str, Path]:
+    """The file of each run's row in `runs`, by run name, in the order of the names."""
+    found = ((run, parquet_files(folder)) for run, folder in partitions_in(root / "runs").items())
+    return {run: files[0] for run, files in sorted(found) if files}
+
+
+def is_dataset(path: Path) -> bool:
+    return (path / WORK_FOLDER).is_dir() or any(
+        partitions_in(path / table) for table in ("runs", "peaks")
+    )
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[pq.ParquetFile]:
+    """One file of a dataset, after checking its format version."""
+    try:
+        with pa.OSFile(str(path)) as source:
+            file = pq.ParquetFile(source, pre_buffer=False)
+            _require_known_version(path, file.metadata.metadata or {})
+            yield file
+    except (OSError, pa.ArrowInvalid) as error:
+        raise DatasetError(
+            f"{path} cannot be read: {error}. `tims2parquet check` lists what is damaged; "
+            "convert such runs again with --overwrite."
+        ) from error
+
+
+def read_file(path: Path, columns: list[str] | None = None) -> pa.Table:
+    with open_file(path) as file:
+        return file.read(columns, use_threads=False)
+
+
+def read_run_table(root: Path, table: str, run: str) -> pa.Table:
+    """One run's rows of a table that is not partitioned further."""
+    return read_file(root / table / partition(run) / table_file_name())
+
+
+def read_run_row(path: Path) -> dict[str, Any]:
+    return read_file(path).to_pylist()[0]
+
+
+def table_file_name(label: str = "00000") -> str:
+    return f"part-{label}.parquet"
+
+
+def _require_known_version(path: Path, metadata: dict[bytes, bytes]) -> None:
+    version = metadata.get(VERSION_KEY.encode(), b"")
+    if not version.isdigit():
+        raise DatasetError(
+            f"{path} has no format version, so tims2parquet did not write it. "
+            "Move it out of the dataset, or convert its run again with --overwrite."
+        )
+    if int(version) > FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {int(version)}, which is newer than version "
+            f"{FORMAT_VERSION} that this release reads. Upgrade tims2parquet."
+        )
+
+
+def _listing(folder: Path) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))  # noqa: PTH208
+    except (FileNotFoundError, NotADirectoryError):
+        return []
