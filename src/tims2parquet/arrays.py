@@ -1,5 +1,6 @@
 """Small bridges between numpy and Arrow."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -48,4 +49,4 @@ def split_by_weight(weights: NDArray[Any], target: float) -> list[slice]:
     parts = max(int(np.ceil(ends[-1] / target)), 1)
     cuts = np.searchsorted(ends - weights / 2, ends[-1] * np.arange(1, parts) / parts)
     edges = sorted({0, *cuts.tolist(), len(weights)})
-    return [slice(begin, end) for begin, end in zip(edges, edges[1:], strict=False)]
+    return [slice(begin, end) for begin, end in pairwise(edges)]

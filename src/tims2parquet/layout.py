@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -42,10 +42,11 @@ def parquet_files(folder: Path) -> list[Path]:
     return [folder / name for name in names if name.endswith(".parquet") and name[0] != "."]
 
 
-def finished_runs(root: Path) -> dict[str, Path]:
+def finished_runs(root: Path, among: Collection[str] | None = None) -> dict[str, Path]:
     """The file of each run's row in `runs`, by run name, in the order of the names."""
-    found = ((run, parquet_files(folder)) for run, folder in partitions_in(root / "runs").items())
-    return {run: files[0] for run, files in sorted(found) if files}
+    folders = partitions_in(root / "runs")
+    names = sorted(folders if among is None else folders.keys() & among)
+    return {run: files[0] for run in names if (files := parquet_files(folders[run]))}
 
 
 def is_dataset(path: Path) -> bool:
@@ -74,9 +75,13 @@ def read_file(path: Path, columns: list[str] | None = None) -> pa.Table:
         return file.read(columns, use_threads=False)
 
 
-def read_run_table(root: Path, table: str, run: str) -> pa.Table:
-    """One run's rows of a table that is not partitioned further."""
-    return read_file(root / table / partition(run) / table_file_name())
+def run_table_file(root: Path, table: str, run: str) -> Path:
+    """The file of one run's rows of a table that is not partitioned further."""
+    return root / table / partition(run) / table_file_name()
+
+
+def read_run_table(root: Path, table: str, run: str, columns: list[str] | None = None) -> pa.Table:
+    return read_file(run_table_file(root, table, run), columns)
 
 
 def read_run_row(path: Path) -> dict[str, Any]:

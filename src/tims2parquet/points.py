@@ -42,8 +42,8 @@ class PointBuffer:
         end = self.count + count
         if end > len(self._columns.tof):
             larger = Columns.allocate(end + self.count)
-            for new, old in zip(larger, self.filled, strict=True):
-                new[: self.count] = old
+            for column, old in enumerate(self.filled):
+                larger[column][: self.count] = old
             self._columns = larger
         return self._columns.between(self.count, end)
 

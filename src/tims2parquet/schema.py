@@ -216,6 +216,11 @@ TABLES: dict[str, pa.Schema] = {
 
 # These are partitioned by `ms_level` below `run`.
 POINT_TABLES = ("peaks", "centroids")
+# The columns of `frames` that count each frame's rows of such a table, and name their file.
+POINT_COLUMNS = {
+    "peaks": ("peak_count", "peak_file"),
+    "centroids": ("centroid_count", "centroid_file"),
+}
 
 
 def build_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:

@@ -50,6 +50,14 @@ class Spectra:
     #: NaN where a frame has no mobility; None where spectra are summed over it.
     mobility: NDArray[np.float64] | None
 
+    def part(self, spectra: slice) -> "Spectra":
+        offsets = self.offsets[spectra.start : spectra.stop + 1]
+        own = slice(offsets[0], offsets[-1])
+        mobility = None if self.mobility is None else self.mobility[own]
+        return Spectra(
+            offsets - offsets[0], self.mz[own], self.intensity[own], self.tof[own], mobility
+        )
+
 
 def sum_spectra(points: pa.Table, selections: Selections, axes: Axes, by_scan: bool) -> Spectra:
     """Add up the intensities of equal `tof`, or of equal `tof` and `scan`, in each spectrum.

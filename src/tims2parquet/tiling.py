@@ -129,9 +129,9 @@ def _deal(
         frame_place = (first_position + k) << scan_bits
         for i in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
             key = keys[i] & MAX_TOF_INDEX
-            bucket = np.uint64(key >> _BUCKET_BITS)
-            record = records[np.uint64(cursors[bucket])]
-            cursors[bucket] += 1
+            own = np.uint64(key >> _BUCKET_BITS)
+            record = records[np.uint64(cursors[own])]
+            cursors[own] += 1
             record["key"] = key
             record["place"] = frame_place | (scan[i] & scan_mask)
             record["mz"] = mz[i]

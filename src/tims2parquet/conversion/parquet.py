@@ -36,6 +36,8 @@ _POINTS: dict[str, Any] = {
     "write_batch_size": 2**14,
 }
 _ROW_GROUP_ROWS = 2**18
+# One spectrum is looked up in these by the statistics of their row groups.
+_LOOKUP_ROWS = {"frames": 2**13, "spectra": 2**14, "selections": 2**16}
 
 
 class WrittenFile(NamedTuple):
@@ -66,7 +68,7 @@ def write_file(
     ):
         writer.add_key_value_metadata({VERSION_KEY: str(schema.FORMAT_VERSION)})
         for part in parts if is_points else _gathered(parts):
-            writer.write(part, row_group_size=_even_rows(len(part)))
+            writer.write(part, row_group_size=_even_rows(table, len(part)))
             rows += len(part)
     written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum(unfinished))
     for folder in reversed(Path(table, file).parents[:-1]):
@@ -77,7 +79,7 @@ def write_file(
 
 def checksum(path: Path) -> str:
     with path.open("rb") as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
 
 
 def flush_file(path: Path) -> None:
@@ -96,9 +98,9 @@ def flush_folder(path: Path) -> None:
             os.close(descriptor)
 
 
-def _even_rows(rows: int) -> int:
+def _even_rows(table: str, rows: int) -> int:
     """A row group size that leaves no small remainder."""
-    groups = -(-rows // _ROW_GROUP_ROWS)
+    groups = -(-rows // _LOOKUP_ROWS.get(table, _ROW_GROUP_ROWS))
     return -(-rows // groups)
 
 

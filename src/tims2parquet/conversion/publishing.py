@@ -1,8 +1,8 @@
 """Getting a staged run into the dataset so that no crash leaves part of it visible.
 
-    staging/run=NAME/TOKEN/   being written; worthless after a crash
-    ready/run=NAME/           whole and on disk; after a crash its swap is rolled forward
-    locks/                    held through the operating system, so a dead process holds none
+staging/run=NAME/TOKEN/   being written; worthless after a crash
+ready/run=NAME/           whole and on disk; after a crash its swap is rolled forward
+locks/                    held through the operating system, so a dead process holds none
 """
 
 import os

@@ -8,7 +8,13 @@ from pathlib import Path
 from tims2parquet import schema
 from tims2parquet.errors import DatasetError, RunError, UsageError
 from tims2parquet.layout import is_dataset, partition
-from tims2parquet.readers.discovery import absolute, enclosing_run, find_runs, other_format, run_name
+from tims2parquet.readers.discovery import (
+    absolute,
+    enclosing_run,
+    find_runs,
+    other_format,
+    run_name,
+)
 
 _LONGEST_FILE_NAME = 255
 

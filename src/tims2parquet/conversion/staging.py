@@ -23,8 +23,6 @@ from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import mark_incomplete
 from tims2parquet.readers.summary import count_mismatches, summarise
 
-_COLUMNS_OF = {"peaks": ("peak_count", "peak_file"), "centroids": ("centroid_count", "centroid_file")}
-
 
 @dataclass(frozen=True)
 class _WrittenTables:
@@ -56,7 +54,10 @@ class Staging:
         total = sum(plan.estimated_points + 1 for plan in plans)
         tasks: list[Future[Any]] = []
         try:
-            for tables in (["properties"], ["spectra", "selections", "windows", "segments", "metadata"]):
+            for tables in (
+                ["properties"],
+                ["spectra", "selections", "windows", "segments", "metadata"],
+            ):
                 tasks.append(workers.submit(_write_tables, run, stamp, stage, tables))
             for plan in plans:
                 tasks.append(workers.submit(write_block, run, stamp, plan, stage, self._compact))
@@ -90,10 +91,14 @@ class Staging:
 
     def _write_last_tables(self) -> tuple[dict[str, Any], list[Finding]]:
         run, skipped = self._run, list(self._bad_frames)
-        columns = {"skipped": np.isin(run.axes.frame_ids, np.array(skipped, np.int64))}
-        for table, (count_column, file_column) in _COLUMNS_OF.items():
+        columns: dict[str, Any] = {
+            "skipped": np.isin(run.axes.frame_ids, np.array(skipped, np.int64))
+        }
+        for table, (count_column, file_column) in schema.POINT_COLUMNS.items():
             columns[count_column] = self._counts[table]
-            columns[file_column] = np.where(self._counts[table], self._homes[table], None).tolist()
+            columns[file_column] = pa.array(
+                self._homes[table], pa.string(), mask=self._counts[table] == 0
+            )
             if not self._counts[table].any():
                 self._write(table, schema.PEAKS.empty_table(), f"ms_level=1/{table_file_name()}")
         frames = schema.with_columns(run.frames, **columns)

@@ -56,7 +56,11 @@ def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
         if scheduler is None:
             yield Workers(resources.enter_context(ThreadPoolExecutor(count)), count, False)
             return
-        client = resources.enter_context(_connect(scheduler)) if isinstance(scheduler, str) else scheduler
+        client = (
+            resources.enter_context(_connect(scheduler))
+            if isinstance(scheduler, str)
+            else scheduler
+        )
         yield Workers(client.get_executor(pure=False), max(count, 4), True)
 
 

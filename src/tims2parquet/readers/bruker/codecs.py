@@ -23,14 +23,14 @@ _ZERO_RUN = 256
 
 
 @kernel
-def _word(planes: NDArray[np.uint8], i: np.uint64) -> int:
+def _word(planes: NDArray[np.uint8], i: np.uint64 | int) -> int:
     low = np.uint32(planes[0, i]) | np.uint32(planes[1, i]) << np.uint32(8)
     high = np.uint32(planes[2, i]) | np.uint32(planes[3, i]) << np.uint32(8)
     return np.int64(low | high << np.uint32(16))  # type: ignore[return-value]
 
 
 @kernel
-def _vendor_intensity(count: int, scale: float) -> float:
+def _vendor_intensity(count: np.int64 | int, scale: float) -> float:
     return np.floor(count * scale + 0.5)
 
 
@@ -109,7 +109,7 @@ def decode_lzf_scans(
             scan[found], tof[found] = number, index
             intensity[found] = _vendor_intensity(value, scale)
             highest = index if is_peak else highest
-            index += 1 if is_peak else -value
+            index += 1 if is_peak else -int(value)
             found += np.uint64(is_peak)
             if found > room:
                 return TOO_MANY_PEAKS

@@ -1,0 +1,3 @@
+from tims2parquet.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The command line. It parses arguments and prints; each command imports what it needs."""
+
+import os
+import sys
+from collections.abc import Callable
+
+import typer
+
+from tims2parquet._version import __version__
+from tims2parquet.cli import convert, decode, demo, inspect, sql, tokens
+from tims2parquet.cli.terminal import report
+from tims2parquet.errors import Tims2ParquetError, UsageError
+from tims2parquet.spectrl.errors import SpectrlError
+
+_FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "convert": convert.convert,
+    "demo": demo.demo,
+    "info": inspect.info,
+    "check": inspect.check,
+    "sql": sql.sql,
+    "tokens": tokens.tokens,
+    "decode": decode.decode,
+}
+
+app = typer.Typer(
+    help="Turn Bruker timsTOF and Agilent MassHunter runs into Parquet, and query them.\n\n"
+    "`tims2parquet SOURCE... OUT` is short for `tims2parquet convert SOURCE... OUT`.",
+    epilog="`tims2parquet COMMAND --help` lists a command's options, and --version the version.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _name, _command in _COMMANDS.items():
+    app.command(_name)(_command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Run names are Unicode, whatever the code page of a Windows pipe.
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
+    given = sys.argv[1:] if arguments is None else arguments
+    if given == ["--version"]:
+        print(f"tims2parquet {__version__}")
+        return
+    if given and given[0] not in (*_COMMANDS, "-h", "--help"):
+        given = ["convert", *given]
+    try:
+        app(given, prog_name="tims2parquet")
+    except UsageError as error:
+        report("Error", error)
+        sys.exit(_WRONG_USAGE)
+    except (Tims2ParquetError, SpectrlError) as error:
+        report("Error", error)
+        sys.exit(_FAILED)
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants. Python would flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_FAILED)
+    except OSError as error:
+        report("Error", f"{error}. Check the path, its permissions and the drive's free space.")
+        sys.exit(_FAILED)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)

@@ -1,0 +1,57 @@
+"""`tims2parquet demo`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tims2parquet.cli.parameters import Format
+from tims2parquet.cli.terminal import plain
+
+_PEAKS_A_RUN = 500_000
+_QUERY = """SELECT run, ms_level, count(*) AS peaks, round(min(mz)) AS lowest_mz,
+       round(max(mz)) AS highest_mz, sum(intensity) AS total
+FROM peaks GROUP BY ALL ORDER BY ALL"""
+_STRONGEST = """SELECT run, spectrum FROM spectra
+WHERE precursor_charge = 2 ORDER BY precursor_intensity DESC, run, spectrum LIMIT 1"""
+
+
+def demo(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="A new folder for the dataset.")],
+) -> None:
+    """Simulate a small cohort, convert it and query it."""
+    import shutil
+    from tempfile import TemporaryDirectory
+
+    import pyarrow as pa
+
+    from tims2parquet.cli.output import write_rows
+    from tims2parquet.cli.progress import convert_with_progress
+    from tims2parquet.conversion.sources import require_safe_output
+    from tims2parquet.errors import DatasetError
+    from tims2parquet.layout import finished_runs, read_run_row
+    from tims2parquet.query.dataset import open_dataset
+    from tims2parquet.simulate import simulate_cohort
+
+    require_safe_output(out)
+    for run, file in finished_runs(out).items():
+        if not (read_run_row(file)["sample_name"] or "").startswith("Simulated"):
+            raise DatasetError(
+                f"{out} already holds {run}, and simulated runs must not join real ones. "
+                "Give a new folder."
+            )
+    print(
+        "Simulating four timsTOF runs. The first time also compiles the kernels.", file=sys.stderr
+    )
+    with TemporaryDirectory() as folder:
+        simulate_cohort(folder, peaks=_PEAKS_A_RUN)
+        convert_with_progress([Path(folder)], out)
+        if not (out / "samples.csv").exists():
+            shutil.copy(Path(folder, "samples.csv"), out)
+    with open_dataset(out) as dataset:
+        print(plain(f'\n$ tims2parquet sql {out} "{_QUERY}"'))
+        write_rows(pa.table(dataset.sql(_QUERY)).to_reader(), Format.TABLE)
+        print(plain(f'\n$ tims2parquet tokens {out} --top-n 20 --sql "{_STRONGEST}"'))
+        write_rows(dataset.tokens(_STRONGEST, top_n=20), Format.CSV)
+    print("\nThe data is simulated. `tims2parquet decode TOKEN` shows what the token holds.")

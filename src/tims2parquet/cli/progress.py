@@ -1,0 +1,116 @@
+"""What the user sees of a conversion."""
+
+import time
+from collections import Counter
+from pathlib import Path
+from threading import Lock
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from tims2parquet.cli.terminal import one_line
+from tims2parquet.conversion.cohort import convert
+from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
+
+_VERBS = {
+    "planned": "to convert",
+    "converted": "converted",
+    "skipped": "skipped",
+    "failed": "failed",
+}
+
+
+def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> None:
+    observer = _Bar()
+    try:
+        outcomes = convert(sources, out, observer=observer, **options)
+    except ConversionError as error:
+        outcomes = error.outcomes
+        raise
+    except BaseException:
+        outcomes = []
+        raise
+    finally:
+        observer.progress.stop()
+        if options.get("dry_run"):
+            for outcome in outcomes:
+                verb = {"planned": "convert", "skipped": "skip"}.get(outcome.status, "refuse")
+                reason = f": {outcome.reason}" if outcome.reason and verb != "refuse" else ""
+                print(one_line(f"{verb} {outcome.source} as {outcome.run}{reason}"))
+        if outcomes:
+            print(one_line(f"{out}: {_tally(outcomes)} in {observer.seconds:.1f} s"), flush=True)
+
+
+def _tally(outcomes: list[Outcome]) -> str:
+    counts = Counter(outcome.status for outcome in outcomes)
+    parts = [
+        f"{count:,} run{'s' * (count != 1)} {verb}"
+        for status, verb in _VERBS.items()
+        if (count := counts[status])  # type: ignore[index]
+    ]
+    if counts["converted"]:
+        parts[0] += f" ({sum(outcome.peaks for outcome in outcomes):,} peaks)"
+    return ", ".join(parts)
+
+
+class _Bar(Observer):
+    """Progress goes by the sources' bytes, which are known before any run is opened."""
+
+    def __init__(self) -> None:
+        console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            TaskProgressColumn(),
+            TextColumn("{task.fields[rate]:.1f} M peaks/s"),
+            TimeRemainingColumn(),
+            TextColumn("left"),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        self._task = self.progress.add_task("", rate=0.0)
+        self._lock, self._start = Lock(), time.monotonic()
+        self._left: dict[str, float] = {}
+        self._runs = self._finished = self._points = 0
+        self._total = 0.0
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._start
+
+    def started(self, source_bytes: dict[str, int]) -> None:
+        self._left, self._runs = dict(source_bytes), len(source_bytes)
+        self._total = sum(source_bytes.values())
+        self._show(0)
+        self.progress.start()
+
+    def advanced(self, run: str, source_bytes: float, points: int) -> None:
+        with self._lock:
+            self._left[run] -= source_bytes
+            self._points += points
+            self._show(source_bytes)
+
+    def finished(self, outcome: Outcome) -> None:
+        with self._lock:
+            self._finished += 1
+            # What was skipped is no progress: it would make the time left look short.
+            self._total -= self._left.pop(outcome.run, 0)
+            self._show(0)
+            lines = [f"Warning: {warning}" for warning in outcome.warnings()]
+            if self._runs > 1 and outcome.status in ("converted", "failed"):
+                lines.append(f"[{self._finished}/{self._runs}] {outcome.run} {outcome.status}")
+            for line in lines:
+                self.progress.console.print(one_line(line))
+
+    def _show(self, advance: float) -> None:
+        self.progress.update(
+            self._task,
+            description=f"{self._finished}/{self._runs} runs",
+            total=self._total,
+            advance=advance,
+            rate=self._points / 1e6 / max(self.seconds, 1e-3),
+        )

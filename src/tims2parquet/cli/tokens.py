@@ -1,0 +1,75 @@
+"""`tims2parquet tokens`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from tims2parquet.cli.parameters import (
+    DatasetArgument,
+    Format,
+    FormatOption,
+    OutputOption,
+    RunsOption,
+    ThreadsOption,
+)
+
+
+class Compression(StrEnum):
+    ZLIB = "z"
+    RAW = "r"
+    BROTLI = "b"
+    SHORTEST = "auto"
+
+
+def tokens(
+    out: DatasetArgument,
+    query: Annotated[
+        str,
+        typer.Option(
+            "--sql",
+            metavar="QUERY",
+            help="Rows with run and one of spectrum, native_id and frame (with scan, for peaks).",
+        ),
+    ],
+    lossless: Annotated[bool, typer.Option("--lossless", help="Keep every bit.")] = False,
+    compression: Annotated[
+        Compression, typer.Option(help="zlib, none, Brotli, or the shortest.")
+    ] = Compression.ZLIB,
+    top_n: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Keep the N most intense points.")
+    ] = None,
+    mobility: Annotated[
+        bool, typer.Option("--mobility", help="Keep scans apart, with each point's mobility.")
+    ] = False,
+    centroid: Annotated[
+        bool, typer.Option("--centroid", help="Take the instrument's centroids.")
+    ] = False,
+    url: Annotated[
+        str | None, typer.Option(metavar="BASE", help="Give links: BASE, # and the token.")
+    ] = None,
+    form: FormatOption = None,
+    output: OutputOption = None,
+    runs: RunsOption = None,
+    threads: ThreadsOption = None,
+) -> None:
+    """Make spectrl tokens for the rows of a query.
+
+    Each spectrum comes once, as CSV by default.
+    """
+    from tims2parquet.cli.output import chosen_format, write_rows
+    from tims2parquet.query.dataset import open_dataset
+
+    form = chosen_format(form, output, Format.CSV)
+    with open_dataset(out, runs) as dataset:
+        rows = dataset.tokens(
+            query,
+            lossless=lossless,
+            compression=compression.value,
+            top_n=top_n,
+            mobility=mobility,
+            centroid=centroid,
+            url=url,
+            threads=threads,
+        )
+        write_rows(rows, form, output)

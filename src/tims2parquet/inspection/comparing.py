@@ -1,0 +1,136 @@
+"""Comparing a dataset with its raw runs, peak by peak.
+
+The raw side is the streaming reader and a general sort, so the writer's tiling is checked too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet import layout, schema
+from tims2parquet.arrays import numbers
+from tims2parquet.conversion.identity import identify
+from tims2parquet.conversion.sources import Source, find_sources
+from tims2parquet.errors import Finding, RunError
+from tims2parquet.inspection.integrity import check_dataset
+from tims2parquet.options import ReadOptions
+from tims2parquet.readers import open_with
+from tims2parquet.readers.run import Run
+from tims2parquet.readers.streaming import stream_points
+from tims2parquet.threads import map_in_order
+
+# What conversion adds to the reader's tables, which the comparison of points covers.
+_FROM_CONVERSION = [*(name for pair in schema.POINT_COLUMNS.values() for name in pair), "skipped"]
+
+
+def compare_sources(root: Path, paths: list[Path], threads: int | None) -> list[Finding]:
+    findings = []
+    for source in find_sources(paths, name_depth=1):
+        try:
+            findings += _compare_source(root, source, threads)
+        except RunError as error:
+            findings.append(Finding(error.code, "error", str(error)))
+    return findings
+
+
+def _compare_source(root: Path, source: Source, threads: int | None) -> list[Finding]:
+    name = _name_in_dataset(root, source)
+    if name is None:
+        message = f"{source.path} is not in {root}. Convert it"
+        return [Finding("run_not_converted", "error", message)]
+    findings = check_dataset(root, [name], threads)
+    if findings:
+        return findings
+    row = layout.read_run_row(layout.finished_runs(root, [name])[name])
+    options = ReadOptions(**{field.name: row[field.name] for field in fields(ReadOptions)})
+    with open_with(source.path, options) as run:
+        difference = next(_differences(root, name, row, run, threads), None)
+    if difference:
+        message = (
+            f"{name} in {root} differs from {source.path}: {difference}. If that is the right "
+            "source, convert it again with --overwrite"
+        )
+        return [Finding("source_mismatch", "error", message)]
+    if row["skipped_frames"]:
+        message = f"{row['skipped_frames']:,} frames of {source.path} were skipped as unreadable"
+        findings.append(Finding("bad_frame", "warning", message))
+    message = f"all {row['peak_count']:,} peaks of {name} equal those of {source.path}"
+    return [*findings, Finding("source_matches", "info", message)]
+
+
+def _name_in_dataset(root: Path, source: Source) -> str | None:
+    """The run of the source's fingerprint, since it may have another name; else of its name."""
+    finished = layout.finished_runs(root)
+    with open_with(source.path, ReadOptions(approximate_calibration=True)) as run:
+        fingerprint = identify(run)["source_fingerprint"]
+    # Likely names first, so that an archive's check does not read every row for every run.
+    for name in sorted(
+        finished, key=lambda name: (name != source.run, not name.endswith(source.run))
+    ):
+        stored = layout.read_file(finished[name], ["source_fingerprint"])[0][0].as_py()
+        if stored == fingerprint:
+            return name
+    return source.run if source.run in finished else None
+
+
+def _differences(
+    root: Path, name: str, row: dict[str, Any], run: Run, threads: int | None
+) -> Iterator[str]:
+    frames = layout.read_run_table(root, "frames", name)
+    if len(frames) != len(run.frames):
+        yield f"it has {len(frames):,} frames and the source has {len(run.frames):,}"
+    spectra, selections = run.spectrum_index()
+    for table, raw, added in (
+        ("frames", run.frames, _FROM_CONVERSION),
+        ("spectra", spectra, ["incomplete"]),
+        ("selections", selections, []),
+        ("mobilities", run.mobilities, []),
+    ):
+        stored = layout.read_run_table(root, table, name)
+        if not stored.drop_columns(added).equals(raw.drop_columns(added)):
+            yield f"its {table} table is not the same"
+
+    def compare(block: tuple[str, str | None]) -> str | None:
+        table, file = block
+        homes = frames[schema.POINT_COLUMNS[table][1]]
+        own = frames["frame"].filter(homes.is_null() if file is None else pc.equal(homes, file))
+        raw = stream_points(run, table, own.to_pylist(), table == "centroids", threads=1)
+        stored = schema.PEAKS.empty_table()
+        if file is not None:
+            stored = layout.read_file(root / table / layout.partition(name) / file)
+        frame = _first_differing_frame(raw.read_all(), stored, row["compact"])
+        return None if frame is None else f"the {table} of frame {frame} are not the same"
+
+    blocks = [
+        (table, file)
+        for table, (_, file_column) in schema.POINT_COLUMNS.items()
+        for file in pc.unique(frames[file_column]).to_pylist()
+    ]
+    yield from filter(None, map_in_order(compare, blocks, threads))
+
+
+def _first_differing_frame(raw: pa.Table, stored: pa.Table, compact: bool) -> int | None:
+    raw_order, stored_order = _order(raw), _order(stored)
+    shared = min(len(raw), len(stored))
+    differs = np.zeros(shared, bool)
+    for column in schema.PEAKS.names:
+        if column != "mobility" or not compact:
+            theirs = numbers(raw[column], np.float64, null=-1)[raw_order[:shared]]
+            differs |= theirs != numbers(stored[column], np.float64, null=-1)[stored_order[:shared]]
+    if len(raw) == len(stored) and not differs.any():
+        return None
+    place = differs.argmax() if differs.any() else shared
+    sides = ((raw, raw_order), (stored, stored_order))
+    return min(side["frame"][order[place]].as_py() for side, order in sides if place < len(side))
+
+
+def _order(points: pa.Table) -> Any:
+    """By frame, scan and then `tof` or m/z. Ties keep the instrument's order on both sides."""
+    frame, scan = (numbers(points[column], np.int64) for column in ("frame", "scan"))
+    within = numbers(points["mz" if points["tof"].null_count else "tof"], np.float64)
+    return np.lexsort((within, frame << 32 | scan))

@@ -1,0 +1,1 @@
+"""Asking a dataset questions. SQL alone never imports numba."""

@@ -1,0 +1,179 @@
+"""A converted dataset, open for questions."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from tims2parquet.errors import DatasetError, QueryError
+from tims2parquet.layout import finished_runs, is_dataset, open_file, read_file
+from tims2parquet.query import views
+from tims2parquet.readers.discovery import absolute, enclosing_run
+
+if TYPE_CHECKING:
+    import duckdb
+
+    from tims2parquet.query.catalog import Catalog
+    from tims2parquet.query.spectrum import Spectrum
+    from tims2parquet.spectrl import Compression
+
+
+def open_dataset(path: str | PathLike[str], runs: str | Iterable[str] | None = None) -> "Dataset":
+    """Open the dataset in the folder `path`, or only some of its `runs`."""
+    return Dataset(path, runs)
+
+
+class Dataset:
+    """The finished runs of a dataset, including those that finish after it was opened.
+
+    A run can be named with or without its `.d`.
+    """
+
+    def __init__(self, path: str | PathLike[str], runs: str | Iterable[str] | None = None) -> None:
+        self.path = absolute(Path(path))
+        _require_dataset(Path(path))
+        self._only: set[str] | None = None
+        self._checked: set[Path] = set()
+        self._compact: bool | None = None
+        if runs is not None:
+            self._only = set(self._resolve([runs] if isinstance(runs, str) else runs))
+        self._finished()
+
+    @property
+    def runs(self) -> list[str]:
+        """The names of the runs, sorted."""
+        return list(self._finished())
+
+    def run_name(self, run: str) -> str:
+        """The dataset's own name for a run."""
+        return self._resolve([run])[0]
+
+    def sql(self, query: str, parameters: Any = None) -> "duckdb.DuckDBPyRelation":
+        """Run SQL on the views and macros. `parameters` fill its `?` or `$name` placeholders."""
+        return self.catalog.sql(query, parameters)
+
+    @property
+    def connection(self) -> "duckdb.DuckDBPyConnection":
+        """The DuckDB connection, with every view and macro defined."""
+        catalog = self.catalog
+        with catalog.explaining():
+            catalog.define_all()
+        return catalog.connection
+
+    def spectrum(
+        self, run: str, spectrum: int | str, *, mobility: bool = False, centroid: bool = False
+    ) -> "Spectrum":
+        """One spectrum, by its number or native id, with exact m/z.
+
+        It is summed over mobility, unless `mobility` keeps its scans apart. `centroid` takes the
+        instrument's centroids in place of a profile.
+        """
+        from tims2parquet.query.reading import read_spectrum
+
+        return read_spectrum(self.path, self.run_name(run), spectrum, mobility, centroid)
+
+    def tokens(
+        self,
+        rows: Any,
+        *,
+        lossless: bool = False,
+        compression: "Compression" = "z",
+        top_n: int | None = None,
+        mobility: bool = False,
+        centroid: bool = False,
+        url: str | None = None,
+        threads: int | None = None,
+    ) -> pa.RecordBatchReader:
+        """Stream `run`, `spectrum`, `native_id` and `token` for the spectra that `rows` identify.
+
+        `rows` is a query, a DuckDB relation or a dataframe with `run` and one of `spectrum`,
+        `native_id` and `frame` (with `scan`, for peaks). Each spectrum comes once, in the order of
+        run and frame. The options are those of `spectrum` and of `Spectrum.token`.
+        """
+        from tims2parquet.query.export import export_tokens
+        from tims2parquet.query.identifying import identify_spectra
+        from tims2parquet.query.spectrum import TokenOptions
+
+        options = TokenOptions(lossless, compression, top_n, url)
+        wanted = identify_spectra(self, rows)
+        return export_tokens(self.path, wanted, options, mobility, centroid, threads)
+
+    @property
+    def catalog(self) -> "Catalog":
+        """The views and macros, over the runs that are finished now."""
+        finished = self._finished()
+        if self._compact is None and finished:
+            first = next(iter(finished.values()))
+            self._compact = read_file(first, ["compact"])["compact"][0].as_py()
+        self._catalog.show(list(finished), views.derived_views(bool(self._compact)))
+        return self._catalog
+
+    def close(self) -> None:
+        """Release DuckDB's memory and temporary files now, instead of at garbage collection."""
+        if catalog := self.__dict__.pop("_catalog", None):
+            catalog.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Dataset {str(self.path)!r} with {len(self.runs):,} runs>"
+
+    @cached_property
+    def _catalog(self) -> "Catalog":
+        from tims2parquet.query.catalog import Catalog
+        from tims2parquet.query.token_function import token_function
+
+        catalog = Catalog(self.path)
+        catalog.functions["spectrl"] = token_function(self.path)
+        return catalog
+
+    def _finished(self) -> dict[str, Path]:
+        finished = finished_runs(self.path, self._only)
+        for file in finished.values():
+            if file not in self._checked:
+                with open_file(file):
+                    self._checked.add(file)
+                self._compact = None
+        return finished
+
+    def _resolve(self, runs: Iterable[str]) -> list[str]:
+        return [resolve_run(self.path, run, self._only) for run in runs]
+
+
+def resolve_run(root: Path, run: str, among: set[str] | None = None) -> str:
+    """The finished run that a user means by `run`."""
+    spellings = [str(run), f"{run}.d"]
+    allowed = [name for name in spellings if among is None or name in among]
+    if found := finished_runs(root, allowed):
+        return next(iter(found))
+    known = list(finished_runs(root, among))
+    for name in known:
+        if name.casefold() in map(str.casefold, spellings):
+            return name
+    similar = get_close_matches(spellings[1], known, 5, cutoff=0)
+    raise QueryError(
+        f"{root} has no run {run!r}. "
+        + (f"The closest names are: {', '.join(similar)}." if similar else "It has no runs yet.")
+    )
+
+
+def _require_dataset(path: Path) -> None:
+    if is_dataset(path):
+        return
+    if not path.exists():
+        raise DatasetError(f"{path} does not exist. Give the output folder of a conversion.")
+    if enclosing_run(path):
+        raise DatasetError(
+            f"{path} is a raw run, not a dataset. Convert it first: tims2parquet RUN OUT"
+        )
+    raise DatasetError(
+        f"{path} is not a dataset: it has no runs table. Give the output folder of a conversion."
+    )
