@@ -13,7 +13,7 @@ from tims2parquet.errors import CorruptDataError
 from tims2parquet.limits import MAX_BLOCK_BYTES, MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
 from tims2parquet.points import Columns
 from tims2parquet.readers import lzf
-from tims2parquet.readers.agilent import codecs
+from tims2parquet.readers.agilent import codecs, long_lzf
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder
 from tims2parquet.readers.agilent.formats import LZF, PEAK_FILE, PROFILE_FILE, RUN_LENGTH, Format
 from tims2parquet.readers.agilent.index import Blocks
@@ -100,13 +100,13 @@ class Storage:
         if layout.compression != LZF or size > lzf.MAX_EXPANSION * block.bytes:
             raise _mismatch(block)
         require_within(size, MAX_BLOCK_BYTES, "bytes")
-        expanded = _scratch(size)
-        found = lzf.decompress(stored, expanded)
+        expanded = _scratch(size + long_lzf.SPARE_BYTES)
+        found = long_lzf.decompress(stored, expanded)
         if found == lzf.CORRUPT:
             raise CorruptDataError("it is not valid LZF data")
         if found != size:
             raise _mismatch(block)
-        return expanded
+        return expanded[:size]
 
 
 def most_points(block: Block, layout: Format) -> int:

@@ -1,0 +1,89 @@
+"""LZF decompression for profiles, eight bytes at a time.
+
+A profile is one stream of about a megabyte that is mostly long, overlapping runs of zeros, which
+the byte-wise kernel copies several times slower. That kernel needs no spare room, so it is the one
+for short streams and for a stream's first bytes.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tims2parquet.kernels import kernel
+from tims2parquet.readers.lzf import CORRUPT, OUTPUT_FULL
+
+#: Copies run over their end by less than this many bytes.
+SPARE_BYTES = 16
+
+# By the period of a repeat: what fills a word with it, and the whole periods in a word, in bytes.
+_REPEATERS = np.array(
+    [0, *(sum(1 << bit for bit in range(0, 64, 8 * period)) for period in range(1, 8))], np.uint64
+)
+_STRIDES = np.array([0, *(8 - 8 % period for period in range(1, 8))], np.uint64)
+
+
+def decompress(source: NDArray[np.uint8], out: NDArray[np.uint8]) -> int:
+    """Expand one stream into all but the last `SPARE_BYTES` of `out`.
+
+    Gives the number of bytes, `CORRUPT` or `OUTPUT_FULL`.
+    """
+    return _decompress(source, _words(source), out, _words(out))
+
+
+def _words(data: NDArray[np.uint8]) -> NDArray[np.uint64]:
+    """The word that starts at each byte."""
+    return np.ndarray((max(len(data) - 7, 0),), "<u8", data.data, strides=(1,))
+
+
+@kernel
+def _decompress(
+    source: NDArray[np.uint8],
+    source_words: NDArray[np.uint64],
+    out: NDArray[np.uint8],
+    words: NDArray[np.uint64],
+) -> int:
+    one, word = np.uint64(1), np.uint64(8)
+    source_end, out_end = np.uint64(len(source)), np.uint64(max(len(out) - SPARE_BYTES, 0))
+    read, written = np.uint64(0), np.uint64(0)
+    while read < source_end:
+        control = np.uint64(source[read])
+        read += one
+        if control < 32:
+            length = control + one
+            if read + length > source_end:
+                return CORRUPT
+            if written + length > out_end:
+                return OUTPUT_FULL
+            done = np.uint64(0)
+            while done < length and read + done + word <= source_end:
+                words[written + done] = source_words[read + done]
+                done += word
+            while done < length:
+                out[written + done] = source[read + done]
+                done += one
+            read += length
+        else:
+            length = (control >> np.uint64(5)) + np.uint64(2)
+            if length == 9 and read < source_end:
+                length += np.uint64(source[read])
+                read += one
+            if read >= source_end:
+                return CORRUPT
+            distance = ((control & np.uint64(31)) << word) + np.uint64(source[read]) + one
+            read += one
+            if distance > written:
+                return CORRUPT
+            if written + length > out_end:
+                return OUTPUT_FULL
+            position, end = written, written + length
+            if distance < word:
+                period = words[written - distance] & ((one << (word * distance)) - one)
+                while position < end:
+                    words[position] = period * _REPEATERS[distance]
+                    position += _STRIDES[distance]
+            else:
+                while position < end:
+                    words[position] = words[position - distance]
+                    words[position + word] = words[position + word - distance]
+                    position += word + word
+        written += length
+    return np.int64(written)  # type: ignore[return-value]
