@@ -1,8 +1,13 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
+from helpers import run_command
 from hypothesis import settings
+
+import tims2parquet as t2p
+from tims2parquet.simulate import simulate_bruker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -15,3 +20,27 @@ def shared_runs():
     if not folder.is_dir():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real runs in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def real_dataset(shared_runs, tmp_path_factory):
+    """Every real Bruker run, converted with the default options."""
+    out = tmp_path_factory.mktemp("real")
+    t2p.convert(shared_runs / "bruker", out, skip_bad_frames=True)
+    return t2p.open_dataset(out)
+
+
+@pytest.fixture
+def simulated(tmp_path):
+    """Writes a small simulated timsTOF run, and keeps its frames' arrays."""
+
+    def write(mode="dda", name="run.d", **options):
+        defaults = {"peaks": 30_000, "frames": 45, "keep_truth": True}
+        return simulate_bruker(tmp_path / name, mode, **defaults | options)
+
+    return write
+
+
+@pytest.fixture
+def command(capsys):
+    return partial(run_command, capsys)

@@ -42,8 +42,8 @@ class PointBuffer:
         end = self.count + count
         if end > len(self._columns.tof):
             larger = Columns.allocate(end + self.count)
-            for column, old in enumerate(self.filled):
-                larger[column][: self.count] = old
+            for new, old in zip(larger.between(0, self.count), self.filled, strict=True):
+                np.copyto(new, old)  # type: ignore[arg-type]
             self._columns = larger
         return self._columns.between(self.count, end)
 

@@ -3,33 +3,44 @@
 Defining a view lists its files, which takes a while in a large dataset.
 """
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from tims2parquet.errors import QueryError
 from tims2parquet.query import views
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r'(\w+)("?\s*(?:/\*.*?\*/\s*)?\()?')
 _TEXT = re.compile(r"'[^']*'")
+# A join passes up to this many distinct keys on to a scan, which skips the files of all others.
+_SETTINGS = "SET GLOBAL dynamic_or_filter_threshold = 4096"
 _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duckdb_\w+)\b", re.I)
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    """It lasts as long as the process, since a relation can outlive its dataset."""
+    return TemporaryDirectory(prefix="tims2parquet-", ignore_cleanup_errors=True)
 
 
 class Catalog:
     def __init__(self, root: Path) -> None:
         views.require_plain_path(root)
         self._root = root
-        self._scratch = TemporaryDirectory(prefix="tims2parquet-", ignore_cleanup_errors=True)
         # DuckDB would spill into the working directory, which may be a run or a dataset.
-        spill = str(Path(self._scratch.name, "spill"))
+        spill = str(Path(_scratch().name, os.urandom(8).hex()))
         self.connection = duckdb.connect(config={"temp_directory": spill})
         self.connection.execute("SET enable_progress_bar = false")
         self.connection.execute("SET python_scan_all_frames = true")
+        self.connection.execute(_SETTINGS)
         self._runs: Sequence[str] = ()
         self._statements: dict[str, str] = {}
         self._defined: set[str] = set()
@@ -44,8 +55,8 @@ class Catalog:
 
     @property
     def tables(self) -> list[str]:
-        derived = [name for name, sql in self._statements.items() if " VIEW " in sql[:30]]
-        return sorted({*views.STORED.values(), *derived})
+        names = [*views.STORED, *self._statements]
+        return sorted(name for name in names if name[0] != "_" and not self._is_macro(name))
 
     def sql(self, query: str, parameters: Any = None) -> duckdb.DuckDBPyRelation:
         with self.explaining():
@@ -54,8 +65,26 @@ class Catalog:
             self._define_named_in(query)
             return self.connection.sql(query, params=parameters)
 
+    def fetch(self, query: str) -> pa.Table:
+        """All rows of one of our own queries. Unlike a relation, this binds the query once."""
+        with self.explaining(), self.connection.cursor() as cursor:
+            self._define_named_in(query)
+            result = cursor.execute(query)
+            # DuckDB 1.5 renamed this method.
+            return (getattr(result, "to_arrow_table", None) or result.fetch_arrow_table)()
+
     def define_all(self) -> None:
-        self._define_named_in(" ".join([*views.STORED, *self._statements, *self.functions]))
+        self._define_named_in(self._every_name())
+
+    def script(self, runs: Sequence[str | None]) -> str:
+        """SQL that defines every view and macro over `runs`, in which None is all of them."""
+        statements = [_SETTINGS]
+        for name in self._needed_by(self._every_name(), set()):
+            if name in views.STORED:
+                statements.append(views.stored_view(name, self._patterns(name, runs)))
+            else:
+                statements.append(self._statements[name])
+        return "".join(f"{statement};\n\n" for statement in statements)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -68,33 +97,44 @@ class Catalog:
             raise QueryError(
                 f"{error}\n\nTables: {', '.join(self.tables)}\nFunctions: {public}"
             ) from None
-        except duckdb.Error as error:
+        except (duckdb.Error, OSError) as error:
+            # An error that is met while rows stream through Arrow arrives as an OSError.
+            if isinstance(error, OSError) and error.errno is not None:
+                raise
             is_ours = self._root.as_posix() in str(error)
             remedy = "\n\n`tims2parquet check` lists the damaged files of a dataset."
             raise QueryError(f"{error}{remedy if is_ours else ''}") from None
 
     def close(self) -> None:
         self.connection.close()
-        self._scratch.cleanup()
+
+    def _is_macro(self, name: str) -> bool:
+        return self._statements.get(name, "").startswith("CREATE OR REPLACE MACRO")
+
+    def _every_name(self) -> str:
+        return " ".join(f"{name}()" for name in [*views.STORED, *self._statements, *self.functions])
+
+    def _patterns(self, name: str, runs: Sequence[str | None]) -> list[str]:
+        return [views.file_pattern(self._root, views.STORED[name], run) for run in runs]
+
+    def _needed_by(self, sql: str, seen: set[str]) -> Iterator[str]:
+        """The views and macros that `sql` names, each after those that it is built on."""
+        for name, is_called in _WORD.findall(sql.lower()):
+            # `spectrum` and `tic` are columns too.
+            is_known = is_called if self._is_macro(name) else name in self._statements
+            if name not in seen and (is_known or name in views.STORED):
+                seen.add(name)
+                yield from self._needed_by(_TEXT.sub("", self._statements.get(name, "")), seen)
+                yield name
 
     def _define_named_in(self, sql: str) -> None:
-        for name in dict.fromkeys(_WORD.findall(sql.lower())):
-            if name in self.functions:
-                self.functions.pop(name)(self.connection)
-            elif name not in self._defined and (name in views.STORED or name in self._statements):
-                self._defined.add(name)
-                try:
-                    self._define(name)
-                except BaseException:
-                    self._defined.discard(name)
-                    raise
-
-    def _define(self, name: str) -> None:
-        if name in views.STORED:
-            table = views.STORED[name]
-            first = views.empty_file(Path(self._scratch.name), table)
-            patterns = [views.file_pattern(self._root, table, run) for run in self._runs]
-            self.connection.execute(views.stored_view(name, [first, *patterns]))
-        else:
-            self._define_named_in(_TEXT.sub("", self._statements[name]))
-            self.connection.execute(self._statements[name])
+        for name in self.functions.keys() & {word for word, _ in _WORD.findall(sql.lower())}:
+            self.functions.pop(name)(self.connection)
+        for name in self._needed_by(sql, set(self._defined)):
+            if name in views.STORED:
+                first = views.empty_file(Path(_scratch().name), views.STORED[name])
+                statement = views.stored_view(name, [first, *self._patterns(name, self._runs)])
+            else:
+                statement = self._statements[name]
+            self.connection.execute(statement)
+            self._defined.add(name)

@@ -70,6 +70,10 @@ def _distinct_keys(
     earlier: list[str] = []
     for name, kind in _KEYS.items():
         value = f"{name if name in present else 'NULL'}::{kind}"
+        if name in present and kind == "BIGINT":
+            # A cast alone would round to some other spectrum.
+            refusal = f"error('{name} must be a whole number, not ' || {name})"
+            value = f"CASE WHEN {name}::DOUBLE <> {value} THEN {refusal} ELSE {value} END"
         is_needed = " AND ".join(f"{other} IS NULL" for other in earlier) or "true"
         columns.append(f"CASE WHEN {is_needed} THEN {value} END AS {name}")
         earlier += [name] if name in present and name != "frame" else []

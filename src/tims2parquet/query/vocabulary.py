@@ -17,7 +17,7 @@ TERMS = {
     "scan start time": "MS:1000016",
     "scan window lower limit": "MS:1000501",
     "scan window upper limit": "MS:1000500",
-    "maldi spot identifier": "MS:1000832",
+    "maldi spot identifier": "MS:1000552",
     "position x": "IMS:1000050",
     "position y": "IMS:1000051",
     "selected ion m/z": "MS:1000744",
