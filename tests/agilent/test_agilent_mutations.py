@@ -53,6 +53,7 @@ def check_run(path):
         for table in ("metadata", "properties", "segments"):
             for part in run.table_parts(table):
                 part.validate(full=True)
+        assert run.spectra(threads=1).read_all().num_rows == len(run.frames)
         for reader in (run.peaks(threads=1), run.centroids(threads=1)):
             points = reader.read_all()
             for name in ("mz", "intensity", "mobility"):

@@ -204,13 +204,15 @@ def test_lzf_profiles_agree_with_their_blocks_and_centroids(real):
         first_mz = run.frames["mz_lower"]
     assert_array_equal(maxima, stored(real("gold"), "SpectrumParamValues0.MaxY"))
     assert_allclose(first_mz, stored(real("gold"), "SpectrumParamValues0.MinX"), rtol=1e-9)
-    assert_allclose(base_mz, stored(real("gold"), "BasePeakMZ"), rtol=2e-5)
+    one_sample = 0.009
+    assert_allclose(base_mz, stored(real("gold"), "BasePeakMZ"), atol=one_sample)
 
 
-def test_edited_profiles_equal_those_of_another_reader(real):
+@pytest.mark.parametrize("name", ["amber", "gold"])
+def test_profiles_without_usable_sums_equal_those_of_another_reader(real, name):
     rainbow = pytest.importorskip("rainbow")
-    (theirs,) = rainbow.read(str(real("amber")), hrms=True).datafiles
-    with t2p.open_run(real("amber")) as run:
+    (theirs,) = rainbow.read(str(real(name)), hrms=True).datafiles
+    with t2p.open_run(real(name)) as run:
         points = by_frame(run.peaks(exact_mz=True))
     for row, own in enumerate(points.values()):
         assert_array_equal(own["tof"], np.flatnonzero(theirs.data[row]))

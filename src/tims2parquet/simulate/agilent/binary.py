@@ -74,7 +74,7 @@ class BinaryWriter:
             profile.sum(dtype="i8"),
         )
         record["TIC"], record["BasePeakValue"] = total, profile[apex]
-        record["BasePeakMZ"] = DEFAULT_CALIBRATION.mz(start + step * apex)
+        record["BasePeakMZ"] = DEFAULT_CALIBRATION.mz(np.array(start + step * apex))
         _assign(
             self._blocks[row, 0],
             SpectrumFormatID=layout.PROFILE_FORMAT,
