@@ -16,17 +16,20 @@ from tims2parquet.errors import (
 from tims2parquet.readers import open_run
 
 if TYPE_CHECKING:
+    from tims2parquet import plots
     from tims2parquet.conversion.cohort import convert
     from tims2parquet.conversion.outcomes import ConversionError
     from tims2parquet.inspection.check import check
     from tims2parquet.inspection.info import info
     from tims2parquet.query.dataset import Dataset, open_dataset
+    from tims2parquet.query.sheets import SheetWarning
     from tims2parquet.query.spectrum import Spectrum
 
 # Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
 _HOMES = {
     "ConversionError": "conversion.outcomes",
     "Dataset": "query.dataset",
+    "SheetWarning": "query.sheets",
     "Spectrum": "query.spectrum",
     "check": "inspection.check",
     "convert": "conversion.cohort",
@@ -42,6 +45,7 @@ __all__ = [
     "Finding",
     "QueryError",
     "RunError",
+    "SheetWarning",
     "Spectrum",
     "Tims2ParquetError",
     "UsageError",
@@ -51,10 +55,13 @@ __all__ = [
     "info",
     "open_dataset",
     "open_run",
+    "plots",
 ]
 
 
 def __getattr__(name: str) -> object:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

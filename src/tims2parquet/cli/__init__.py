@@ -7,7 +7,7 @@ from collections.abc import Callable
 import typer
 
 from tims2parquet._version import __version__
-from tims2parquet.cli import convert, decode, demo, inspect, sql, tokens
+from tims2parquet.cli import convert, decode, demo, inspect, plot, sql, tokens, xic
 from tims2parquet.cli.terminal import report
 from tims2parquet.errors import Tims2ParquetError, UsageError
 from tims2parquet.spectrl.errors import SpectrlError
@@ -19,8 +19,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "info": inspect.info,
     "check": inspect.check,
     "sql": sql.sql,
+    "xic": xic.xic,
     "tokens": tokens.tokens,
     "decode": decode.decode,
+    "plot": plot.plot,
 }
 
 app = typer.Typer(

@@ -11,6 +11,7 @@ from tims2parquet.cli.parameters import (
     FormatOption,
     OutputOption,
     RunsOption,
+    SamplesOption,
     ThreadsOption,
 )
 
@@ -51,17 +52,18 @@ def tokens(
     form: FormatOption = None,
     output: OutputOption = None,
     runs: RunsOption = None,
+    samples: SamplesOption = None,
     threads: ThreadsOption = None,
 ) -> None:
     """Make spectrl tokens for the rows of a query.
 
     Each spectrum comes once, as CSV by default.
     """
+    from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import chosen_format, write_rows
-    from tims2parquet.query.dataset import open_dataset
 
     form = chosen_format(form, output, Format.CSV)
-    with open_dataset(out, runs) as dataset:
+    with opened(out, runs, samples) as dataset:
         rows = dataset.tokens(
             query,
             lossless=lossless,

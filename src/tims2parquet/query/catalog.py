@@ -19,7 +19,7 @@ from tims2parquet.errors import QueryError
 from tims2parquet.query import views
 
 _WORD = re.compile(r'(\w+)("?\s*(?:/\*.*?\*/\s*)?\()?')
-_TEXT = re.compile(r"'[^']*'")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
 # A join passes up to this many distinct keys on to a scan, which skips the files of all others.
 _SETTINGS = "SET GLOBAL dynamic_or_filter_threshold = 4096"
 _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duckdb_\w+)\b", re.I)
@@ -29,6 +29,11 @@ _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duck
 def _scratch() -> TemporaryDirectory[str]:
     """It lasts as long as the process, since a relation can outlive its dataset."""
     return TemporaryDirectory(prefix="tims2parquet-", ignore_cleanup_errors=True)
+
+
+# DuckDB looks for an unknown table among Python's variables, where it may find one of ours.
+_NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
+_NO_SAMPLES = "\n\nThe samples table comes from a sheet: add --samples FILE (samples= in Python)."
 
 
 class Catalog:
@@ -44,6 +49,7 @@ class Catalog:
         self._runs: Sequence[str] = ()
         self._statements: dict[str, str] = {}
         self._defined: set[str] = set()
+        self._registered: set[str] = set()
         #: What defines each Python function of SQL, once.
         self.functions: dict[str, Callable[[duckdb.DuckDBPyConnection], None]] = {}
 
@@ -58,6 +64,11 @@ class Catalog:
         names = [*views.STORED, *self._statements]
         return sorted(name for name in names if name[0] != "_" and not self._is_macro(name))
 
+    @property
+    def macros(self) -> list[str]:
+        names = [*filter(self._is_macro, self._statements), *self.functions]
+        return sorted(name for name in names if name[0] != "_")
+
     def sql(self, query: str, parameters: Any = None) -> duckdb.DuckDBPyRelation:
         with self.explaining():
             if _LISTS_EVERYTHING.search(query):
@@ -69,9 +80,8 @@ class Catalog:
         """All rows of one of our own queries. Unlike a relation, this binds the query once."""
         with self.explaining(), self.connection.cursor() as cursor:
             self._define_named_in(query)
-            result = cursor.execute(query)
-            # DuckDB 1.5 renamed this method.
-            return (getattr(result, "to_arrow_table", None) or result.fetch_arrow_table)()
+            cursor.execute(f"CREATE TEMPORARY TABLE _result AS {query}")
+            return pa.table(cursor.table("_result"))
 
     def define_all(self) -> None:
         self._define_named_in(self._every_name())
@@ -92,21 +102,27 @@ class Catalog:
         try:
             yield
         except (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException) as error:
-            macros = sorted({*self._statements, *self.functions} - {*self.tables})
-            public = ", ".join(name for name in macros if not name.startswith("_"))
-            raise QueryError(
-                f"{error}\n\nTables: {', '.join(self.tables)}\nFunctions: {public}"
-            ) from None
+            raise self._with_names(str(error)) from None
         except (duckdb.Error, OSError) as error:
             # An error that is met while rows stream through Arrow arrives as an OSError.
             if isinstance(error, OSError) and error.errno is not None:
                 raise
-            is_ours = self._root.as_posix() in str(error)
-            remedy = "\n\n`tims2parquet check` lists the damaged files of a dataset."
-            raise QueryError(f"{error}{remedy if is_ours else ''}") from None
+            message = str(error).removeprefix("Invalid Input Error: ")
+            if variable := _NOT_A_DATAFRAME.match(message):
+                raise self._with_names(f"Table with name {variable[1]} does not exist!") from None
+            if self._root.as_posix() in message:
+                message += "\n\n`tims2parquet check` lists the damaged files of a dataset."
+            raise QueryError(message) from None
 
     def close(self) -> None:
         self.connection.close()
+
+    def _with_names(self, message: str) -> QueryError:
+        hint = _NO_SAMPLES if "Table with name samples " in message else ""
+        return QueryError(
+            f"{message}{hint}\n\nTables: {', '.join(self.tables)}\n"
+            f"Functions: {', '.join(self.macros)}"
+        )
 
     def _is_macro(self, name: str) -> bool:
         return self._statements.get(name, "").startswith("CREATE OR REPLACE MACRO")
@@ -124,12 +140,14 @@ class Catalog:
             is_known = is_called if self._is_macro(name) else name in self._statements
             if name not in seen and (is_known or name in views.STORED):
                 seen.add(name)
-                yield from self._needed_by(_TEXT.sub("", self._statements.get(name, "")), seen)
+                yield from self._needed_by(_QUOTED.sub("", self._statements.get(name, "")), seen)
                 yield name
 
     def _define_named_in(self, sql: str) -> None:
-        for name in self.functions.keys() & {word for word, _ in _WORD.findall(sql.lower())}:
-            self.functions.pop(name)(self.connection)
+        words = {word for word, _ in _WORD.findall(sql.lower())}
+        for name in (self.functions.keys() & words) - self._registered:
+            self.functions[name](self.connection)
+            self._registered.add(name)
         for name in self._needed_by(sql, set(self._defined)):
             if name in views.STORED:
                 first = views.empty_file(Path(_scratch().name), views.STORED[name])

@@ -4,27 +4,50 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tims2parquet import schema
 from tims2parquet.errors import DatasetError
 from tims2parquet.layout import partition, table_file_name
 
+_POINTS = "FROM _peak_rows WHERE _is_named(run, names_)"
+
 # The grouping tells DuckDB that each join finds one row at most, so that it can leave both out
 # of a query that does not use `mobility`.
-_PEAKS_WITH_MOBILITY = """
+_COMPACT_POINTS = f"""
 SELECT p.* REPLACE (m.mobility * f.factor AS mobility)
-FROM stored_peaks p
+FROM ({_POINTS}) p
 LEFT JOIN (
     SELECT run, frame, any_value(mobility_calibration) AS calibration,
            any_value(mobility_factor) AS factor
-    FROM frames GROUP BY run, frame
+    FROM frames WHERE needs_mobility_ AND _is_named(run, names_) GROUP BY run, frame
 ) f ON f.run = p.run AND f.frame = p.frame
 LEFT JOIN (
     SELECT run, mobility_calibration, scan, any_value(mobility) AS mobility
-    FROM mobilities GROUP BY run, mobility_calibration, scan
+    FROM mobilities WHERE needs_mobility_ AND _is_named(run, names_)
+    GROUP BY run, mobility_calibration, scan
 ) m ON m.run = p.run AND m.mobility_calibration = f.calibration AND m.scan = p.scan
 """
+
+# Plain comparisons keep the join on scan ranges a hash join.
+_ANNOTATED_PEAKS = """
+SELECT p.*, f.rt, f.polarity, f.scan_type,
+       s.spectrum, s.native_id, s.precursor_mz, s.precursor_charge, s.isolation_mz
+FROM peaks p
+JOIN frames f ON f.run = p.run AND f.frame = p.frame
+LEFT JOIN (
+    SELECT run, selections.frame, spectrum, native_id, precursor_mz, precursor_charge,
+           spectra.isolation_mz, coalesce(scan_begin, 0) AS scan_begin,
+           coalesce(scan_end, 2147483647) AS scan_end
+    FROM selections JOIN spectra USING (run, spectrum)
+) s ON s.run = p.run AND s.frame = p.frame
+    AND coalesce(p.scan, 0) >= s.scan_begin AND coalesce(p.scan, 0) < s.scan_end
+"""
+
+# DuckDB would guess a table's size from its first file, and might then build a join's hash table
+# from the peaks. Only the order of magnitude matters.
+_ASSUMED_POINTS = 10**11
 
 # A frame's own value overrides its group's.
 _FRAME_PROPERTIES = """
@@ -51,30 +74,54 @@ def view(name: str, query: str) -> str:
 
 
 def derived_views(compact: bool) -> dict[str, str]:
-    """The views that are queries on other views."""
+    """The views that are queries on other views, and the macro through which all read peaks."""
     queries = {
-        "peaks": _PEAKS_WITH_MOBILITY if compact else "FROM stored_peaks",
+        "stored_peaks": "SELECT * EXCLUDE (filename) FROM _peak_rows",
+        "peaks": "SELECT * EXCLUDE (filename) FROM _points(NULL::VARCHAR[], true)",
+        "annotated_peaks": _ANNOTATED_PEAKS,
         "frame_properties": _FRAME_PROPERTIES,
     }
-    return {name: view(name, query) for name, query in queries.items()}
+    points = "CREATE OR REPLACE MACRO _points(names_, needs_mobility_) AS TABLE "
+    points += _COMPACT_POINTS.strip() if compact else _POINTS
+    return {"_points": points} | {name: view(name, query) for name, query in queries.items()}
 
 
-#: The table behind each view that reads files.
-STORED = {"stored_peaks" if table == "peaks" else table: table for table in schema.TABLES}
+#: The table behind each view that reads or lists files.
+STORED = {table: table for table in schema.TABLES if table != "peaks"}
+STORED |= {"_peak_rows": "peaks", "_peak_files": "peaks"}
+
+
+def partition_keys(table: str) -> pa.Schema:
+    levels = [("ms_level", pa.int32())] if table in schema.POINT_TABLES else []
+    return pa.schema([("run", pa.string()), *levels])
 
 
 def stored_view(name: str, patterns: Iterable[str]) -> str:
     """The view of one table, over the files that match some patterns."""
-    table = STORED[name]
-    keys = {"run": "VARCHAR"} | ({"ms_level": "INTEGER"} if table in schema.POINT_TABLES else {})
-    columns = ", ".join(map(identifier, [*keys, *schema.TABLES[table].names]))
-    types = ", ".join(f"{key}: {kind}" for key, kind in keys.items())
-    files = ", ".join(map(literal, patterns))
+    table, files = STORED[name], ", ".join(map(literal, patterns))
+    if name == "_peak_files":
+        return view(name, _peak_files(files))
+    keys = partition_keys(table)
+    columns = [identifier(column) for column in [*keys.names, *schema.TABLES[table].names]]
+    types = ", ".join(f"{key.name}: {literal(str(key.type))}" for key in keys)
+    options = ["hive_partitioning = true", f"hive_types = {{{types}}}"]
+    if table in schema.POINT_TABLES:
+        options.append(f"explicit_cardinality = {_ASSUMED_POINTS}")
+    if name == "_peak_rows":
+        columns.append("filename")
+        options.append("filename = true")
     return view(
-        name,
-        f"SELECT {columns}\nFROM read_parquet([{files}], "
-        f"hive_partitioning = true, hive_types = {{{types}}})",
+        name, f"SELECT {', '.join(columns)}\nFROM read_parquet([{files}], {', '.join(options)})"
     )
+
+
+def _peak_files(files: str) -> str:
+    """Each block's path as DuckDB spells it on this system, by its name in `frames`."""
+    return f"""
+SELECT file AS filename, url_decode(parse_path(file)[-3][5:]) AS run,
+       parse_path(file)[-2] || '/' || parse_path(file)[-1] AS peak_file
+FROM glob([{files}])
+"""
 
 
 def file_pattern(root: Path, table: str, run: str | None) -> str:
@@ -95,7 +142,8 @@ def empty_file(scratch: Path, table: str) -> str:
     folder = folder / "ms_level=0" if table in schema.POINT_TABLES else folder
     if not folder.exists():
         folder.mkdir(parents=True)
-        pq.write_table(schema.TABLES[table].empty_table(), folder / table_file_name())
+        with pa.OSFile(str(folder / table_file_name()), "wb") as sink:
+            pq.ParquetWriter(sink, schema.TABLES[table]).close()
     return _unglobbed(folder / table_file_name())
 
 

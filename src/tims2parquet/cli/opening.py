@@ -1,0 +1,20 @@
+"""Opening a dataset for a command."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tims2parquet.cli.terminal import report
+from tims2parquet.query.dataset import Dataset, open_dataset
+from tims2parquet.query.sheets import SheetWarning
+
+
+@contextmanager
+def opened(out: Path, runs: list[str] | None, samples: Path | None) -> Iterator[Dataset]:
+    """While it is open, warnings are printed without Python's file names and line numbers."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", SheetWarning)
+        warnings.showwarning = lambda message, *_, **__: report("Warning", message)
+        with open_dataset(out, runs, samples=samples) as dataset:
+            yield dataset

@@ -1,0 +1,104 @@
+"""`tims2parquet plot`."""
+
+import inspect
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tims2parquet.cli import parameters as shared
+from tims2parquet.errors import UsageError
+
+
+class Kind(StrEnum):
+    TIC = "tic"
+    BPC = "bpc"
+    XIC = "xic"
+    MOBILOGRAM = "mobilogram"
+    SPECTRUM = "spectrum"
+    HEATMAP = "heatmap"
+    ION_IMAGE = "ion-image"
+
+
+def plot(
+    kind: Annotated[Kind, typer.Argument(metavar="KIND", case_sensitive=False)],
+    out: shared.DatasetArgument,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="A .png, .svg or .pdf file.")
+    ],
+    runs: shared.RunsOption = None,
+    mz: shared.MzOption = None,
+    targets: shared.TargetsOption = None,
+    ppm: shared.PpmOption = None,
+    da: shared.DaOption = None,
+    rt: shared.RtOption = None,
+    mobility: shared.MobilityOption = None,
+    precursor: shared.PrecursorOption = None,
+    ms_level: shared.LevelOption = None,
+    instrument: Annotated[
+        bool, typer.Option("--instrument", help="Take the instrument's own TIC or base peak.")
+    ] = False,
+    spectrum: Annotated[
+        str | None, typer.Option(metavar="ID", help="A spectrum's number or native id.")
+    ] = None,
+    centroid: Annotated[
+        bool, typer.Option("--centroid", help="Show the instrument's centroids.")
+    ] = False,
+    frame: Annotated[int | None, typer.Option(metavar="N", help="A heat map's frame.")] = None,
+    mz_range: Annotated[
+        str | None, typer.Option(metavar="FROM:TO", help="The m/z axis of a spectrum or heat map.")
+    ] = None,
+    no_windows: Annotated[
+        bool, typer.Option("--no-windows", help="Leave the isolation windows out of a heat map.")
+    ] = False,
+    samples: shared.SamplesOption = None,
+    color_by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Colour runs by a column of --samples.")
+    ] = None,
+) -> None:
+    """Draw chromatograms, a spectrum, a heat map or an ion image.
+
+    KIND is tic, bpc, xic or mobilogram, which overlay runs, or spectrum, heatmap (m/z by mobility)
+    or ion-image, which show one run.
+    """
+    from tims2parquet import plots
+    from tims2parquet.cli.opening import opened
+
+    plots.figures.picture_format(output)
+    draw = getattr(plots, kind.name.lower())
+    options: dict[str, Any] = {
+        "mz": mz,
+        "targets": targets,
+        "ppm": ppm,
+        "da": da,
+        "rt": shared.parse_range("--rt", rt),
+        "mobility": shared.parse_range("--mobility", mobility),
+        "precursor": precursor,
+        "ms_level": ms_level,
+        "instrument": instrument or None,
+        "spectrum": int(spectrum) if spectrum and spectrum.isdecimal() else spectrum,
+        "centroid": centroid or None,
+        "frame": frame,
+        "mz_range": shared.parse_range("--mz-range", mz_range),
+        "windows": False if no_windows else None,
+        "color_by": color_by,
+    }
+    parameters = inspect.signature(draw).parameters
+    for name, value in options.items():
+        option = "--no-windows" if name == "windows" else f"--{name.replace('_', '-')}"
+        if value is not None and name not in parameters:
+            raise UsageError(f"plot {kind} does not take {option}. Leave it out.")
+        if (
+            value is None
+            and name in parameters
+            and parameters[name].default is inspect.Parameter.empty
+        ):
+            raise UsageError(f"plot {kind} needs {option}.")
+    given = {name: value for name, value in options.items() if value is not None}
+    with opened(out, runs, samples) as dataset:
+        if "run" in parameters:
+            if len(names := dataset.runs) != 1:
+                raise UsageError(f"plot {kind} shows one run, not {len(names):,}. Give one --run.")
+            given["run"] = names[0]
+        plots.save(draw(dataset, **given), output)

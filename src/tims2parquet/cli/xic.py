@@ -1,0 +1,65 @@
+"""`tims2parquet xic`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tims2parquet.cli import parameters as shared
+from tims2parquet.cli.terminal import report
+from tims2parquet.errors import UsageError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def xic(
+    out: shared.DatasetArgument,
+    mz: shared.MzOption = None,
+    targets: shared.TargetsOption = None,
+    ppm: shared.PpmOption = None,
+    da: shared.DaOption = None,
+    rt: shared.RtOption = None,
+    mobility: shared.MobilityOption = None,
+    precursor: shared.PrecursorOption = None,
+    ms_level: shared.LevelOption = None,
+    quantify: Annotated[
+        bool, typer.Option("--quantify", help="Give area and apex for each target and run.")
+    ] = False,
+    form: shared.FormatOption = None,
+    output: shared.OutputOption = None,
+    runs: shared.RunsOption = None,
+    samples: shared.SamplesOption = None,
+) -> None:
+    """Extract chromatograms, or their areas, for one m/z or a list."""
+    import pyarrow as pa
+
+    from tims2parquet.cli.opening import opened
+    from tims2parquet.cli.output import chosen_format, write_rows
+    from tims2parquet.query.chromatograms import Extraction
+    from tims2parquet.query.samples import annotated
+
+    form = chosen_format(form, output, shared.Format.TABLE)
+    if quantify and precursor is not None:
+        raise UsageError("--quantify does not take --precursor. Leave one out.")
+    ranges = shared.parse_range("--rt", rt), shared.parse_range("--mobility", mobility)
+    with opened(out, runs, samples) as dataset:
+        extraction = Extraction(dataset, ppm, da, None, *ranges, ms_level)
+        if quantify:
+            rows = extraction.quantities(mz, targets)
+        else:
+            rows = extraction.traces(mz, targets, precursor)
+        if samples is not None:
+            rows = annotated(rows, dataset.catalog.fetch("FROM samples"))
+        write_rows(pa.RecordBatchReader.from_batches(rows.schema, _or_warning(rows)), form, output)
+
+
+def _or_warning(rows: "pa.RecordBatchReader") -> Iterator["pa.RecordBatch"]:
+    from tims2parquet.query.chromatograms import NOTHING_MEASURED
+
+    count = 0
+    for batch in rows:
+        count += len(batch)
+        yield batch
+    if not count:
+        report("Warning", NOTHING_MEASURED)

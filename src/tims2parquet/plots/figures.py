@@ -1,0 +1,103 @@
+"""What all pictures share: the figure, its labels, and saving it."""
+
+import io
+import math
+from collections.abc import Iterable
+from functools import cache
+from numbers import Real
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tims2parquet import schema
+from tims2parquet.errors import UsageError
+from tims2parquet.extras import import_extra
+from tims2parquet.query import DEFAULT_PPM, Range
+from tims2parquet.saving import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MZ_LABEL = "m/z (Th)"
+INTENSITY_LABEL = "Intensity (counts)"
+MOBILITY_LABELS = {
+    schema.INVERSE_K0_UNIT: "Inverse mobility 1/K₀ (V·s/cm²)",
+    schema.DRIFT_TIME_UNIT: "Drift time (ms)",
+}
+POLARITIES = {"+": "positive", "-": "negative"}
+
+_FORMATS = (".png", ".svg", ".pdf")
+_DOTS_AN_INCH = 150
+
+
+def save(figure: "Figure", path: str | PathLike[str]) -> None:
+    """Write a PNG, SVG or PDF file, as its name says."""
+    form = picture_format(Path(path))
+    with replacing(Path(path)) as unfinished:
+        figure.savefig(unfinished, format=form, dpi=_DOTS_AN_INCH)
+
+
+def picture_format(path: Path) -> str:
+    if path.suffix.lower() not in _FORMATS:
+        raise UsageError(
+            f"The name {path} tells no picture format. End it with .png, .svg or .pdf."
+        )
+    return path.suffix.lower()[1:]
+
+
+def axes(ax: "Axes | None", height: float = 4.2) -> "Axes":
+    """The caller's axes, or those of a new figure that pyplot's global state does not know."""
+    return ax or _figure_class()(figsize=(8, height), layout="constrained").add_subplot()
+
+
+def finished(ax: "Axes", title: str, x: str, y: str) -> "Figure":
+    ax.set_title(as_typed(title), loc="left", fontsize="medium", wrap=True)
+    ax.set(xlabel=x, ylabel=y)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def style_intensity_axis(ax: "Axes") -> None:
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_ylim(bottom=min(ax.dataLim.ymin, 0), top=None if ax.dataLim.ymax > 0 else 1)
+    ax.ticklabel_format(axis="x", useOffset=False)
+    ax.yaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter())
+
+
+def as_typed(text: object) -> str:
+    """Between dollar signs, matplotlib would read a name as a formula."""
+    return "".join(c if c.isprintable() else " " for c in str(text)).replace("$", r"\$")
+
+
+def limits(bounds: Range | None) -> tuple[float, float]:
+    """A range with infinity for its open ends."""
+    sides = tuple(bounds) if isinstance(bounds, Iterable) else (bounds,)
+    if bounds is None:
+        return -math.inf, math.inf
+    if len(sides) == 2 and all(side is None or isinstance(side, Real) for side in sides):
+        lower = -math.inf if bounds[0] is None else bounds[0]
+        upper = math.inf if bounds[1] is None else bounds[1]
+        if lower <= upper:
+            return lower, upper
+    raise UsageError(f"{bounds!r} is not a range. Give two bounds, as (lower, upper).")
+
+
+def window_label(mz: float | None, ppm: float | None, da: float | None) -> str:
+    width = f"{da:g}" if da is not None else f"{ppm or DEFAULT_PPM:g} ppm"
+    return f"m/z {mz:.10g} ± {width}" if mz is not None else "Targets"
+
+
+@cache
+def _figure_class() -> Any:
+    base = import_extra("matplotlib.figure", "plot").Figure
+
+    class Figure(base):  # type: ignore[misc, valid-type]
+        def _repr_png_(self) -> bytes:
+            """A notebook shows only pyplot's figures by itself."""
+            picture = io.BytesIO()
+            self.savefig(picture, format="png")
+            return picture.getvalue()
+
+    return Figure

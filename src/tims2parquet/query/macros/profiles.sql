@@ -1,0 +1,100 @@
+-- Intensity against mobility, m/z and position.
+
+-- Points are summed by scan. Where each frame has its own pressure compensation, a scan's mobility
+-- is the middle of its values.
+CREATE OR REPLACE MACRO _mobilogram(names_, level_, rt_, mz_, problem_) AS TABLE
+WITH chosen AS MATERIALIZED (
+    SELECT run, frame, polarity, scan_type, mobility_calibration, mobility_factor, scan_count,
+           _covers(scan_type, mz_lower, mz_upper, mz_) AS covers
+    FROM _frames(names_, level_, rt_) WHERE mobility_calibration IS NOT NULL
+), units AS MATERIALIZED (
+    SELECT run, mobility_unit FROM runs WHERE _is_named(run, names_) AND mobility_unit IS NOT NULL
+), signal AS (
+    SELECT run, polarity, scan_type, mobility_calibration, scan, sum(intensity) AS total
+    FROM _points_within(names_, level_, mz_, NULL::DOUBLE[]) JOIN chosen USING (run, frame)
+    GROUP BY ALL
+), axes AS (
+    SELECT run, polarity, scan_type, mobility_calibration, bool_or(covers) AS covers,
+           (min(mobility_factor) + max(mobility_factor)) / 2 AS factor, max(scan_count) AS scans
+    FROM chosen GROUP BY ALL
+)
+SELECT a.run, m.mobility * a.factor AS mobility, a.polarity, coalesce(sum(total), 0) AS intensity,
+       a.scan_type, mobility_unit
+FROM axes a
+JOIN units USING (run)
+JOIN (FROM mobilities WHERE _is_named(run, names_)) m USING (run, mobility_calibration)
+LEFT JOIN signal s ON s.run = a.run AND s.mobility_calibration = a.mobility_calibration
+    AND s.scan = m.scan AND s.polarity IS NOT DISTINCT FROM a.polarity
+    AND s.scan_type IS NOT DISTINCT FROM a.scan_type
+WHERE total IS NOT NULL OR (covers AND m.scan < scans)
+GROUP BY ALL
+UNION ALL BY NAME FROM _checked(names_, false, problem_)
+UNION ALL BY NAME FROM _refuse((
+    SELECT 'None of these runs has ion mobility.' FROM units HAVING count(*) = 0
+))
+ORDER BY run, polarity, scan_type, mobility;
+
+CREATE OR REPLACE MACRO mobilogram(
+    mz, ppm := {ppm}, da := NULL, run := NULL, rt := NULL, ms_level := 1
+) AS TABLE
+FROM _mobilogram(
+    _run_names(run), ms_level, _range(rt), _mz_window(mz, ppm, da),
+    _xic_problem(mz, ppm, da, ms_level, rt, NULL)
+);
+
+-- One TOF index is one point, though its m/z drifts from frame to frame.
+CREATE OR REPLACE MACRO _spectrum(names_, id_) AS TABLE
+WITH wanted AS MATERIALIZED (
+    SELECT run, spectrum FROM spectra
+    WHERE _is_named(run, names_) AND (spectrum::VARCHAR = id_ OR native_id = id_)
+), feeding AS MATERIALIZED (
+    SELECT run, frame, peak_file, coalesce(scan_begin, 0) AS scan_begin,
+           coalesce(scan_end, 2147483647) AS scan_end
+    FROM (FROM selections WHERE _is_named(run, names_)) s
+    JOIN wanted USING (run, spectrum)
+    JOIN _frames(names_, NULL, NULL::DOUBLE[]) USING (run, frame)
+)
+SELECT mz, intensity FROM (
+    SELECT arg_min(mz, frame) AS mz, sum(intensity) AS intensity
+    FROM (
+        FROM _points(names_, false)
+        WHERE filename IN (SELECT filename FROM _peak_files SEMI JOIN feeding USING (run, peak_file))
+    ) p SEMI JOIN feeding f ON p.run = f.run AND p.frame = f.frame
+        AND coalesce(p.scan, 0) >= f.scan_begin AND coalesce(p.scan, 0) < f.scan_end
+    GROUP BY coalesce(p.tof, p.mz)
+    UNION ALL BY NAME FROM _checked(names_, false, if(
+        len(names_) = 1, NULL, 'A spectrum belongs to one run. Name that run.'
+    ))
+    UNION ALL BY NAME FROM _refuse((
+        SELECT 'There is no spectrum ' || coalesce(id_, 'NULL') || ' in a run named ' || names_[1]
+               || '. The spectra table lists those that the dataset has.'
+        FROM wanted HAVING count(*) = 0
+    ))
+) ORDER BY mz;
+
+CREATE OR REPLACE MACRO spectrum(run, spectrum) AS TABLE
+FROM _spectrum(_run_names(run), spectrum::VARCHAR);
+
+CREATE OR REPLACE MACRO _ion_image(names_, level_, mz_, mobility_, problem_) AS TABLE
+SELECT run, frame, x, y, polarity, total AS intensity, spot, region, representation
+FROM _trace(names_, level_, NULL::DOUBLE[], mz_, mobility_) WHERE x IS NOT NULL
+UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
+UNION ALL BY NAME FROM _refuse((
+    SELECT 'There are no MALDI positions in ' || coalesce(array_to_string(names_, ', '), 'any run')
+           || '. An ion image needs an imaging run.'
+    FROM frames WHERE _is_named(run, names_) HAVING count(x) = 0 AND count(*) > 0
+))
+ORDER BY run, polarity, y, x, frame;
+
+CREATE OR REPLACE MACRO ion_image(
+    mz, ppm := {ppm}, da := NULL, run := NULL, mobility := NULL, ms_level := 1
+) AS TABLE
+FROM _ion_image(
+    _run_names(run), ms_level, _mz_window(mz, ppm, da), _range(mobility),
+    _xic_problem(mz, ppm, da, ms_level, NULL, mobility)
+);
+
+-- The Mason-Schamp equation for nitrogen (28.0134 Da) at 305 K, with the reduced mass written out.
+CREATE OR REPLACE MACRO ccs(mobility, mz, charge) AS
+18509.8632163405::DOUBLE * abs(charge) * mobility
+* sqrt((1 / (mz::DOUBLE * nullif(abs(charge), 0)) + 1 / 28.0134::DOUBLE) / 305);
