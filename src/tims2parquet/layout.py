@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -29,11 +29,15 @@ def partition(run: str) -> str:
 
 def partitions_in(folder: Path) -> dict[str, Path]:
     """The runs that have a folder in `folder`, which need not exist."""
-    return {
-        unquote(name.removeprefix(_PREFIX)): folder / name
-        for name in _listing(folder)
-        if name.startswith(_PREFIX)
-    }
+    return dict(sorted(each_partition(folder)))
+
+
+def each_partition(folder: Path) -> Iterator[tuple[str, Path]]:
+    """In no order, so that the first one costs little however many there are."""
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as listing:
+        for entry in listing:
+            if entry.name.startswith(_PREFIX):
+                yield unquote(entry.name.removeprefix(_PREFIX)), folder / entry.name
 
 
 def parquet_files(folder: Path) -> list[Path]:
@@ -44,14 +48,19 @@ def parquet_files(folder: Path) -> list[Path]:
 
 def finished_runs(root: Path, among: Collection[str] | None = None) -> dict[str, Path]:
     """The file of each run's row in `runs`, by run name, in the order of the names."""
-    folders = partitions_in(root / "runs")
-    names = sorted(folders if among is None else folders.keys() & among)
-    return {run: files[0] for run in names if (files := parquet_files(folders[run]))}
+    if among is None:
+        folders = partitions_in(root / "runs")
+    else:
+        # The listing has the true letter case, which some file systems ignore.
+        present = set(_listing(root / "runs"))
+        names = {run: partition(run) for run in sorted(among)}
+        folders = {run: root / "runs" / name for run, name in names.items() if name in present}
+    return {run: files[0] for run, folder in folders.items() if (files := parquet_files(folder))}
 
 
 def is_dataset(path: Path) -> bool:
     return (path / WORK_FOLDER).is_dir() or any(
-        partitions_in(path / table) for table in ("runs", "peaks")
+        any(each_partition(path / table)) for table in ("runs", "peaks")
     )
 
 
@@ -63,7 +72,7 @@ def open_file(path: Path) -> Iterator[pq.ParquetFile]:
             file = pq.ParquetFile(source, pre_buffer=False)
             _require_known_version(path, file.metadata.metadata or {})
             yield file
-    except (OSError, pa.ArrowInvalid) as error:
+    except (OSError, pa.ArrowInvalid, UnicodeError) as error:
         raise DatasetError(
             f"{path} cannot be read: {error}. `tims2parquet check` lists what is damaged; "
             "convert such runs again with --overwrite."
@@ -84,8 +93,13 @@ def read_run_table(root: Path, table: str, run: str, columns: list[str] | None =
     return read_file(run_table_file(root, table, run), columns)
 
 
-def read_run_row(path: Path) -> dict[str, Any]:
-    return read_file(path).to_pylist()[0]
+def read_run_row(path: Path, columns: list[str] | None = None) -> dict[str, Any]:
+    rows = read_file(path, columns).to_pylist()
+    if len(rows) != 1:
+        raise DatasetError(
+            f"{path} has {len(rows):,} rows instead of one. Convert its run again with --overwrite."
+        )
+    return rows[0]
 
 
 def table_file_name(label: str = "00000") -> str:

@@ -1,9 +1,13 @@
 """What the user sees of a conversion."""
 
+import os
+import signal
+import threading
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 from rich.console import Console
@@ -13,6 +17,8 @@ from tims2parquet.cli.terminal import one_line
 from tims2parquet.conversion.cohort import convert
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
 
+_INTERRUPTED = 130
+_TIDYING_SECONDS = 3
 _VERBS = {
     "planned": "to convert",
     "converted": "converted",
@@ -22,14 +28,15 @@ _VERBS = {
 
 
 def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> None:
-    observer = _Bar()
+    observer, outcomes = _Bar(), []
     try:
-        outcomes = convert(sources, out, observer=observer, **options)
+        with _prompt_interrupts(observer.progress.console):
+            outcomes = convert(sources, out, observer=observer, **options)
     except ConversionError as error:
         outcomes = error.outcomes
         raise
-    except BaseException:
-        outcomes = []
+    except KeyboardInterrupt:
+        observer.progress.console.print("Interrupted. Run the same command again to finish.")
         raise
     finally:
         observer.progress.stop()
@@ -40,6 +47,36 @@ def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> Non
                 print(one_line(f"{verb} {outcome.source} as {outcome.run}{reason}"))
         if outcomes:
             print(one_line(f"{out}: {_tally(outcomes)} in {observer.seconds:.1f} s"), flush=True)
+
+
+@contextmanager
+def _prompt_interrupts(console: Console) -> Iterator[None]:
+    """Ctrl-C gets a moment to tidy up. Then, or at a second one, the process just ends.
+
+    That is as safe as a kill, and compiling a kernel or reading a lost share cannot delay it.
+    """
+
+    def end(*_: object) -> None:
+        console.show_cursor()
+        os._exit(_INTERRUPTED)
+
+    def interrupt(*_: object) -> None:
+        signal.signal(signal.SIGINT, end)
+        deadline = threading.Timer(_TIDYING_SECONDS, end)
+        deadline.daemon = True
+        deadline.start()
+        raise KeyboardInterrupt
+
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        if signal.getsignal(signal.SIGINT) is interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _tally(outcomes: list[Outcome]) -> str:
@@ -73,7 +110,7 @@ class _Bar(Observer):
             disable=not console.is_terminal,
         )
         self._task = self.progress.add_task("", rate=0.0)
-        self._lock, self._start = Lock(), time.monotonic()
+        self._lock, self._start = threading.Lock(), time.monotonic()
         self._left: dict[str, float] = {}
         self._runs = self._finished = self._points = 0
         self._total = 0.0
@@ -93,6 +130,12 @@ class _Bar(Observer):
             self._left[run] -= source_bytes
             self._points += points
             self._show(source_bytes)
+
+    def waiting(self, runs: list[str]) -> None:
+        others = f" and {len(runs) - 1:,} more" if len(runs) > 1 else ""
+        self.progress.console.print(
+            one_line(f"Waiting for another process to finish {runs[0]}{others}")
+        )
 
     def finished(self, outcome: Outcome) -> None:
         with self._lock:

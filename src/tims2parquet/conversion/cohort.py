@@ -1,9 +1,9 @@
 """Converting many runs into one dataset."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -12,11 +12,13 @@ from typing import Any
 from tims2parquet.conversion.identity import source_bytes
 from tims2parquet.conversion.job import Job
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
+from tims2parquet.conversion.processes import convert_small_runs
 from tims2parquet.conversion.publishing import Publisher, RunBusyError
 from tims2parquet.conversion.sources import Source, find_sources, require_safe_output
-from tims2parquet.conversion.workers import Workers, start_workers
-from tims2parquet.errors import DatasetError
-from tims2parquet.options import ReadOptions
+from tims2parquet.conversion.workers import Workers, result_of, start_workers
+from tims2parquet.errors import DatasetError, RunError
+from tims2parquet.layout import is_dataset
+from tims2parquet.options import ReadOptions, thread_count
 from tims2parquet.readers.discovery import absolute
 
 AnyPath = str | PathLike[str]
@@ -52,6 +54,7 @@ def convert(
     options = ReadOptions(
         str(pressure_compensation), stored_counts, approximate_calibration, skip_bad_frames
     )
+    threads = thread_count(threads)
     paths = [sources] if isinstance(sources, str | PathLike) else sources
     publisher = Publisher(absolute(Path(out)), asdict(options) | {"compact": compact})
     job = Job(publisher, options, compact, overwrite, observer or Observer())
@@ -60,13 +63,7 @@ def convert(
         found = find_sources([Path(path) for path in paths], name_depth)
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
-        job.observer.started({source.run: _size(source) for source in found})
-        if dry_run:
-            outcomes = [_reported(job, job.convert(source, None)) for source in found]
-        else:
-            with start_workers(threads, scheduler) as workers:
-                publisher.prepare()
-                outcomes = _convert_all(job, found, workers)
+        outcomes = _convert_all(job, found, dry_run, threads, scheduler)
     except OSError as error:
         raise DatasetError(
             f"Nothing can be converted into {out}: {error}. Check the drive's free space and "
@@ -77,35 +74,71 @@ def convert(
     return outcomes
 
 
-def _convert_all(job: Job, sources: list[Source], workers: Workers) -> list[Outcome]:
+def _convert_all(
+    job: Job, sources: list[Source], dry_run: bool, threads: int, scheduler: Any
+) -> list[Outcome]:
+    sizes = {source: _size(source) for source in sources}
     outcomes: dict[Source, Outcome] = {}
 
-    def attempt(source: Source) -> None:
-        with suppress(RunBusyError):
-            outcomes[source] = _reported(job, job.convert(source, workers))
+    def record(source: Source, outcome: Outcome) -> None:
+        outcomes[source] = outcome
+        job.observer.finished(outcome)
 
-    coordinators = ThreadPoolExecutor(workers.runs_at_once)
-    try:
+    def left() -> list[Source]:
+        return [source for source in sources if source not in outcomes]
+
+    job.observer.started({source.run: size for source, size in sizes.items()})
+    if dry_run:
+        for source in sources:
+            record(source, job.convert(source, None))
+        return list(outcomes.values())
+
+    with start_workers(threads, scheduler) as workers:
+        # A mistyped source should leave no empty dataset behind.
+        if is_dataset(job.publisher.root) or not all(source.refusal for source in sources):
+            job.publisher.prepare()
+        for source in sources:
+            if outcome := job.convert(source, None) if source.refusal else job.skip(source):
+                record(source, outcome)
+        if not workers.is_remote:
+            due = {source: sizes[source] for source in left()}
+            with closing(convert_small_runs(job, due, threads)) as results:
+                for source, outcome in results:
+                    record(source, outcome)
+        _convert_here(job, left(), workers, record)
         # Runs that another process holds come round again, in case that process dies.
-        while waiting := [source for source in sources if source not in outcomes]:
-            list(coordinators.map(attempt, waiting))
-            if len(outcomes) < len(sources):
-                time.sleep(_RETRY_SECONDS)
-    except BaseException:
-        workers.stop()
-        raise
-    finally:
-        coordinators.shutdown(cancel_futures=True)
+        if left():
+            job.observer.waiting([source.run for source in left()])
+        while busy := left():
+            time.sleep(_RETRY_SECONDS)
+            _convert_here(job, busy, workers, record)
     return [outcomes[source] for source in sources]
 
 
-def _reported(job: Job, outcome: Outcome) -> Outcome:
-    job.observer.finished(outcome)
-    return outcome
+def _convert_here(
+    job: Job, sources: list[Source], workers: Workers, record: Callable[[Source, Outcome], None]
+) -> None:
+    def attempt(source: Source) -> None:
+        with suppress(RunBusyError):
+            outcome = job.convert(source, workers)
+            # A run that was cut short has not failed.
+            if outcome.status != "failed" or not workers.stopped.is_set():
+                record(source, outcome)
+
+    coordinators = ThreadPoolExecutor(workers.runs_at_once)
+    try:
+        for task in [coordinators.submit(attempt, source) for source in sources]:
+            result_of(task)
+    except BaseException:
+        coordinators.shutdown(wait=False, cancel_futures=True)
+        workers.stop()
+        raise
+    finally:
+        coordinators.shutdown()
 
 
 def _size(source: Source) -> int:
     try:
         return source_bytes(source.path)
-    except OSError:
+    except RunError:
         return 0

@@ -7,20 +7,25 @@ import numpy as np
 import xxhash
 
 from tims2parquet.arrays import numbers
-from tims2parquet.readers.discovery import source_files
+from tims2parquet.readers.discovery import reading, source_files
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run
 
 
 def source_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in source_files(folder))
+    return sum(size for _, size, _ in _file_states(folder))
 
 
 def source_stamp(folder: Path) -> str:
     """Equal while nobody touches the source. It needs no file to be opened."""
-    stats = [(path.name, path.stat()) for path in source_files(folder)]
-    return _hash([(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats])
+    return _hash(_file_states(folder))
+
+
+def _file_states(folder: Path) -> list[tuple[str, int, int]]:
+    with reading(folder):
+        stats = [(path.name, path.stat()) for path in source_files(folder)]
+    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
 
 
 def identify(run: "Run") -> dict[str, Any]:
@@ -28,7 +33,7 @@ def identify(run: "Run") -> dict[str, Any]:
     same for copies of it in one state."""
     first_frame = run.frames.select(["frame", "rt", "tic", "base_peak_intensity"])[:1].to_pylist()
     origin = [run.header.get(key) for key in ("format", "instrument_serial", "acquired_at")]
-    sizes = sorted((path.name.lower(), path.stat().st_size) for path in source_files(run.path))
+    sizes = sorted((name.lower(), size) for name, size, _ in _file_states(run.path))
     columns = [run.frames[name] for name in ("frame", "rt", "tic", "mobility_factor")]
     columns += [run.frames["mz_parameters"].combine_chunks().values, run.mobilities["mobility"]]
     contents = [xxhash.xxh3_64_hexdigest(numbers(column, np.float64).data) for column in columns]

@@ -1,17 +1,17 @@
 """One source's way into the dataset: decide, stage, publish."""
 
 import errno
-from contextlib import ExitStack
+import logging
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from tims2parquet.conversion.identity import identify, source_bytes, source_stamp
 from tims2parquet.conversion.outcomes import Observer, Outcome
-from tims2parquet.conversion.publishing import Publisher
+from tims2parquet.conversion.publishing import Publisher, RunBusyError
 from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import Workers
-from tims2parquet.errors import DatasetError, RunError, Tims2ParquetError
-from tims2parquet.layout import parquet_files, partition, read_run_row
+from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2ParquetError
 from tims2parquet.options import ReadOptions
 from tims2parquet.readers import open_with
 from tims2parquet.readers.discovery import locate
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from tims2parquet.readers.run import Run
 
 _FINISHED = "the dataset already has it"
+#: In the reason of a failure that no check foresaw.
+UNEXPECTED = "failed unexpectedly"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,18 @@ class Job:
     overwrite: bool
     observer: Observer
 
+    def skip(self, source: Source) -> Outcome | None:
+        """The outcome of a finished, untouched run. This takes no lock and opens no run."""
+        if self.overwrite or source.refusal:
+            return None
+        # Whatever is wrong comes up again in `convert`, which reports it.
+        with suppress(Tims2ParquetError, OSError):
+            old = self.publisher.published_source(source.run)
+            is_same = old and old["source_stamp"] == source_stamp(source.path)
+            if is_same and not self.publisher.is_unfinished(source.run):
+                return Outcome(source.run, source.path, "skipped", _FINISHED)
+        return None
+
     def convert(self, source: Source, workers: Workers | None) -> Outcome:
         """Without workers, only say what would be done. Raises only `RunBusyError`."""
         try:
@@ -40,7 +54,9 @@ class Job:
             with ExitStack() as held:
                 if workers:
                     held.enter_context(self.publisher.claim(source.run))
-                return self._convert(source, workers, held)
+                return self.skip(source) or self._convert(source, workers, held)
+        except RunBusyError:
+            raise
         except Tims2ParquetError as error:
             reason = str(error)
         except OSError as error:
@@ -52,15 +68,22 @@ class Job:
             )
         except MemoryError:
             reason = f"{source.path}: the machine ran out of memory. Use fewer --threads."
+        except Exception as error:
+            # A fault of ours or of a cluster must not cost the rest of the night's runs.
+            logging.getLogger("tims2parquet").debug("%s failed", source.path, exc_info=True)
+            remedy = (
+                "Check the logs of the Dask scheduler and workers, then run the same command again"
+                if workers and workers.is_remote
+                else "Please report this, with what `tims2parquet check` says of the run"
+            )
+            reason = f"{source.path} {UNEXPECTED}: {type(error).__name__}: {error}. {remedy}."
         return Outcome(source.run, source.path, "failed", reason)
 
     def _convert(self, source: Source, workers: Workers | None, held: ExitStack) -> Outcome:
         folder, _ = locate(source.path)
         # Taken before reading, so that a source that grows meanwhile is redone the next time.
         stamp = source_stamp(folder)
-        old = None if self.overwrite else self._published_row(source)
-        if old and old["source_stamp"] == stamp:
-            return Outcome(source.run, source.path, "skipped", _FINISHED)
+        old = self._rival(source)
         run = held.enter_context(open_with(folder, self.options))
         identity = identify(run) | {"source_stamp": stamp}
         if old and _is_unchanged(old, identity, run, source):
@@ -80,9 +103,15 @@ class Job:
         self.publisher.publish(source.run, stage)
         return Outcome(source.run, source.path, "converted", reason, row["peak_count"], findings)
 
-    def _published_row(self, source: Source) -> dict[str, Any] | None:
-        files = parquet_files(self.publisher.root / "runs" / partition(source.run))
-        return read_run_row(files[0]) if files else None
+    def _rival(self, source: Source) -> dict[str, Any] | None:
+        """What the dataset has under this name, unless that is to be replaced anyway."""
+        try:
+            old = self.publisher.published_source(source.run)
+        except DatasetError as error:
+            if self.overwrite and not isinstance(error, NewerFormatError):
+                return None
+            raise
+        return None if self.overwrite else old
 
 
 def _is_unchanged(old: dict[str, Any], new: dict[str, Any], run: "Run", source: Source) -> bool:

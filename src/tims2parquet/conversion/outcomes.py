@@ -62,6 +62,9 @@ class Observer:
     def advanced(self, run: str, source_bytes: float, points: int) -> None:
         """That much more of a run is done."""
 
+    def waiting(self, runs: list[str]) -> None:
+        """All that is left are runs that other processes are converting."""
+
     def finished(self, outcome: Outcome) -> None:
         for warning in outcome.warnings():
             logging.getLogger("tims2parquet").warning(warning)

@@ -5,6 +5,7 @@ ready/run=NAME/           whole and on disk; after a crash its swap is rolled fo
 locks/                    held through the operating system, so a dead process holds none
 """
 
+import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -15,12 +16,27 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from tims2parquet import schema
-from tims2parquet.conversion.parquet import flush_folder
 from tims2parquet.errors import DatasetError, NewerFormatError
-from tims2parquet.layout import WORK_FOLDER, parquet_files, partition, partitions_in, read_run_row
+from tims2parquet.layout import (
+    WORK_FOLDER,
+    each_partition,
+    parquet_files,
+    partition,
+    partitions_in,
+    read_run_row,
+)
 
 # The columns of `runs` that must be the same throughout a dataset.
 DATASET_WIDE = ("pressure_compensation", "stored_counts", "compact")
+_SOURCE_COLUMNS = [
+    "source_stamp",
+    "source_fingerprint",
+    "source_digest",
+    "acquired_at",
+    "frame_count",
+    "skipped_frames",
+]
+_POLL_SECONDS = 0.005
 
 
 class RunBusyError(Exception):
@@ -35,14 +51,26 @@ class Publisher:
         )
 
     def prepare(self) -> None:
-        """Make the work folders, and finish or clear what dead processes left in them."""
         for folder in (self._staging, self._ready, self._locks):
             folder.mkdir(parents=True, exist_ok=True)
         for folder in (self.root / WORK_FOLDER, self.root, self.root.parent):
-            flush_folder(folder)
+            _flush_folder(folder)
+        self.recover()
+
+    def recover(self) -> None:
+        """Finish or clear what dead processes left."""
         for run in partitions_in(self._ready) | partitions_in(self._staging):
-            with suppress(RunBusyError), self.claim(run):
+            # One run that is stuck must not stop the others. Converting it again reports why.
+            with suppress(RunBusyError, OSError), self.claim(run):
                 pass
+
+    def is_unfinished(self, run: str) -> bool:
+        return (self._ready / partition(run)).exists()
+
+    def published_source(self, run: str) -> dict[str, Any] | None:
+        """What the run's row says of its source, if it has a row."""
+        files = parquet_files(self.root / "runs" / partition(run))
+        return read_run_row(files[0], _SOURCE_COLUMNS) if files else None
 
     @contextmanager
     def claim(self, run: str) -> Iterator[None]:
@@ -70,24 +98,24 @@ class Publisher:
     def publish(self, run: str, stage: Path) -> None:
         """Publish a stage whose files are already flushed."""
         for folder, _, _ in os.walk(stage):
-            flush_folder(Path(folder))
-        with FileLock(self._locks / "dataset"):
+            _flush_folder(Path(folder))
+        with FileLock(self._locks / "dataset").acquire(poll_interval=_POLL_SECONDS):
             self.require_same_settings(besides=run)
             stage.rename(self._ready / partition(run))
-        flush_folder(self._ready)
+        _flush_folder(self._ready)
         self._swap(run)
 
     def require_same_settings(self, besides: str | None = None) -> None:
         """All runs agree, so one of them speaks for the dataset."""
         for run, file in self._run_rows():
-            if run == besides:
-                continue
             try:
-                row = read_run_row(file)
+                row = read_run_row(file, list(DATASET_WIDE))
             except NewerFormatError:
                 raise
             except DatasetError:
                 # Damaged, or moved by another process just now: the next one will do.
+                continue
+            if run == besides:
                 continue
             differing = [name for name in DATASET_WIDE if row[name] != self._settings[name]]
             if differing:
@@ -104,9 +132,9 @@ class Publisher:
 
     def _run_rows(self) -> Iterator[tuple[str, Path]]:
         # In the order in which a run moves, so that none slips between the two listings.
-        for run, folder in partitions_in(self._ready).items():
+        for run, folder in each_partition(self._ready):
             yield from ((run, file) for file in parquet_files(folder / "runs"))
-        for run, folder in partitions_in(self.root / "runs").items():
+        for run, folder in each_partition(self.root / "runs"):
             yield from ((run, file) for file in parquet_files(folder))
 
     def _swap(self, run: str) -> None:
@@ -117,15 +145,15 @@ class Publisher:
         waiting = [table for table in schema.TABLES if (ready / table).exists()]
         retired = self.new_stage(run)
         if waiting and self._retire("runs", run, retired):
-            flush_folder(self.root / "runs")
+            _flush_folder(self.root / "runs")
         for table in waiting:
+            (self.root / table).mkdir(exist_ok=True)
             if table == "runs":
                 for folder in (*schema.TABLES, ""):
-                    flush_folder(self.root / folder)
-            (self.root / table).mkdir(exist_ok=True)
+                    _flush_folder(self.root / folder)
             self._retire(table, run, retired)
             (ready / table).rename(self.root / table / partition(run))
-        flush_folder(self.root / "runs")
+        _flush_folder(self.root / "runs")
         ready.rename(retired / "emptied")
 
     def _retire(self, table: str, run: str, retired: Path) -> bool:
@@ -134,6 +162,19 @@ class Publisher:
             return False
         published.rename(retired / table)
         return True
+
+
+def _flush_folder(path: Path) -> None:
+    """Make the names in a folder durable, on the systems that have a call for it."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def _as_option(name: str, value: object) -> str:

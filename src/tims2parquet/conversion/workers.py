@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from threading import Lock
+from threading import Event, Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tims2parquet.conversion.identity import source_stamp
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _CONNECT_SECONDS = 15
+_WAKE_SECONDS = 0.2
+_RUNS_AT_ONCE_ON_A_CLUSTER = 8
 _opening = Lock()
 
 
@@ -31,6 +33,7 @@ class Workers:
     #: How many runs to have open at once, so that small ones leave no worker idle.
     runs_at_once: int
     is_remote: bool
+    stopped: Event = field(default_factory=Event)
 
     def submit(
         self, task: Callable[..., Result], run: "Run", stamp: str, *arguments: Any
@@ -42,6 +45,7 @@ class Workers:
 
     def stop(self) -> None:
         """Cancel every task that has not started, and accept no more."""
+        self.stopped.set()
         if self.is_remote:
             self.executor.shutdown(wait=False)
         else:
@@ -56,12 +60,22 @@ def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
         if scheduler is None:
             yield Workers(resources.enter_context(ThreadPoolExecutor(count)), count, False)
             return
+        if not isinstance(scheduler, str) and not hasattr(scheduler, "get_executor"):
+            raise UsageError(f"scheduler is {scheduler!r}. Give an address or a Dask Client.")
         client = (
             resources.enter_context(_connect(scheduler))
             if isinstance(scheduler, str)
             else scheduler
         )
-        yield Workers(client.get_executor(pure=False), max(count, 4), True)
+        yield Workers(client.get_executor(pure=False), max(count, _RUNS_AT_ONCE_ON_A_CLUSTER), True)
+
+
+def result_of(task: Future[Result]) -> Result:
+    """Wait in short steps, since Ctrl-C does not end an unbounded wait on Windows."""
+    while not task.done():
+        with suppress(TimeoutError):
+            task.exception(_WAKE_SECONDS)
+    return task.result()
 
 
 def _connect(address: str) -> Any:
@@ -87,10 +101,11 @@ def _remotely(
     return result
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def _reopened(path: Path, options: ReadOptions, stamp: str) -> "Run":
     run = open_with(path, options)
     if source_stamp(path) != stamp:
+        run.close()
         raise RunError(
             f"{path} changed during its conversion. Convert it again when its acquisition or "
             "copy has ended."

@@ -3,8 +3,10 @@
 The raw side is the streaming reader and a general sort, so the writer's tiling is checked too.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from tims2parquet import layout, schema
 from tims2parquet.arrays import numbers
 from tims2parquet.conversion.identity import identify
 from tims2parquet.conversion.sources import Source, find_sources
-from tims2parquet.errors import Finding, RunError
+from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError
 from tims2parquet.inspection.integrity import check_dataset
 from tims2parquet.options import ReadOptions
 from tims2parquet.readers import open_with
@@ -29,17 +31,18 @@ _FROM_CONVERSION = [*(name for pair in schema.POINT_COLUMNS.values() for name in
 
 
 def compare_sources(root: Path, paths: list[Path], threads: int | None) -> list[Finding]:
-    findings = []
+    findings, names = [], _Names(root)
     for source in find_sources(paths, name_depth=1):
         try:
-            findings += _compare_source(root, source, threads)
+            findings += _compare_source(root, source, names.of(source), threads)
         except RunError as error:
             findings.append(Finding(error.code, "error", str(error)))
     return findings
 
 
-def _compare_source(root: Path, source: Source, threads: int | None) -> list[Finding]:
-    name = _name_in_dataset(root, source)
+def _compare_source(
+    root: Path, source: Source, name: str | None, threads: int | None
+) -> list[Finding]:
     if name is None:
         message = f"{source.path} is not in {root}. Convert it"
         return [Finding("run_not_converted", "error", message)]
@@ -63,19 +66,37 @@ def _compare_source(root: Path, source: Source, threads: int | None) -> list[Fin
     return [*findings, Finding("source_matches", "info", message)]
 
 
-def _name_in_dataset(root: Path, source: Source) -> str | None:
-    """The run of the source's fingerprint, since it may have another name; else of its name."""
-    finished = layout.finished_runs(root)
-    with open_with(source.path, ReadOptions(approximate_calibration=True)) as run:
-        fingerprint = identify(run)["source_fingerprint"]
-    # Likely names first, so that an archive's check does not read every row for every run.
-    for name in sorted(
-        finished, key=lambda name: (name != source.run, not name.endswith(source.run))
-    ):
-        stored = layout.read_file(finished[name], ["source_fingerprint"])[0][0].as_py()
-        if stored == fingerprint:
-            return name
-    return source.run if source.run in finished else None
+class _Names:
+    """Finds a source's run by its fingerprint, since it may have another name; else by its name."""
+
+    def __init__(self, root: Path) -> None:
+        self._finished = layout.finished_runs(root)
+
+    def of(self, source: Source) -> str | None:
+        with open_with(source.path, ReadOptions(approximate_calibration=True)) as run:
+            fingerprint = identify(run)["source_fingerprint"]
+        own = source.run if source.run in self._finished else None
+        if own and self._fingerprint(own) == fingerprint:
+            return own
+        twins = self._by_fingerprint.get(fingerprint, [])
+        return min(twins, key=lambda name: not name.endswith(source.run), default=own)
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[str | None, list[str]]:
+        names = defaultdict(list)
+        for name in self._finished:
+            names[self._fingerprint(name)].append(name)
+        return names
+
+    def _fingerprint(self, name: str) -> str | None:
+        try:
+            row = layout.read_run_row(self._finished[name], ["source_fingerprint"])
+        except NewerFormatError:
+            raise
+        except DatasetError:
+            # The check of that run's files reports it.
+            return None
+        return row["source_fingerprint"]
 
 
 def _differences(

@@ -51,7 +51,7 @@ def _listed_files(root: Path, run: str, file: Path) -> list[_Expected]:
         row = layout.read_run_row(file)
     except NewerFormatError:
         raise
-    except (DatasetError, IndexError) as error:
+    except DatasetError as error:
         raise _BrokenChainError(
             _verify(head) or Finding("altered_file", "error", str(error))
         ) from None

@@ -4,9 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tims2parquet.errors import RunError
 from tims2parquet.options import ReadOptions
-from tims2parquet.readers.discovery import Kind, locate
+from tims2parquet.readers.discovery import Kind, locate, reading
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run
@@ -32,7 +31,7 @@ def open_run(
 
 def open_with(path: Path, options: ReadOptions) -> "Run":
     """`open_run` for callers that already hold their options."""
-    try:
+    with reading(path):
         folder, kind = locate(path)
         # Imported here, so that finding and skipping runs does not wait for numba.
         if kind is Kind.MASSHUNTER:
@@ -42,7 +41,3 @@ def open_with(path: Path, options: ReadOptions) -> "Run":
         from tims2parquet.readers.bruker import BrukerRun
 
         return BrukerRun(folder, kind, options)
-    except OSError as error:
-        raise RunError(
-            f"{path} cannot be read: {error}. Check its permissions and drive."
-        ) from None

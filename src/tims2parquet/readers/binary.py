@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.limits import MAX_BLOCK_BYTES, require_within
+from tims2parquet.readers.discovery import reading
 
 
 class BinaryFile:
@@ -20,7 +21,8 @@ class BinaryFile:
         """Exactly `count` bytes, where both numbers may come from a corrupt file."""
         require_within(count, MAX_BLOCK_BYTES, "bytes")
         if offset >= 0 and offset + count <= self.size:
-            data: bytes = self._file.read_at(count, offset)
+            with reading(self.path):
+                data: bytes = self._file.read_at(count, offset)
             if len(data) == count:
                 return data
         raise CorruptDataError(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 
@@ -28,6 +29,17 @@ _OTHER_FORMATS = {
 }
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame the source for the system's errors, which would otherwise pass for the output's."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"{path} cannot be read: {error}. Check its permissions and drive."
+        ) from None
+
+
 def entries(folder: Path) -> dict[str, Path]:
     """A folder's contents by lower-case name, since copies do not always keep letter case."""
     return {entry.name.lower(): entry for entry in sorted(folder.iterdir())}
@@ -42,6 +54,11 @@ def run_name(folder: Path) -> str:
 def absolute(path: Path) -> Path:
     """`path` from the root, without following links: a link's own name can name a run."""
     return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def real(path: Path) -> Path:
+    """`path` with its links followed. Unlike `Path.resolve`, it takes a loop of links too."""
+    return Path(os.path.realpath(path))
 
 
 def kind_of(folder: Path) -> Kind | None:
@@ -74,10 +91,11 @@ def enclosing_run(path: Path) -> Path | None:
 
 def locate(path: Path) -> tuple[Path, Kind]:
     """The folder and kind of the run at `path`, which may also be a file in the run."""
-    if not path.exists():
-        raise RunError(f"{path} does not exist. Check the path.")
-    folder = path if path.is_dir() else enclosing_run(path) or path
-    kind = kind_of(folder)
+    with reading(path):
+        if not path.exists():
+            raise RunError(f"{path} does not exist. Check the path.")
+        folder = path if path.is_dir() else enclosing_run(path) or path
+        kind = kind_of(folder)
     if kind is None:
         raise RunError(
             f"{path} is {_describe(folder)}. Give a Bruker timsTOF run (with analysis.tdf or "
@@ -93,10 +111,14 @@ def find_runs(source: Path) -> Iterator[Path]:
     Runs of other vendors and folders that cannot be listed come too, so that they are reported
     as failures instead of being passed over.
     """
-    if source.is_dir():
-        yield from _search(source, set())
-    else:
-        yield (source.exists() and enclosing_run(source)) or source
+    try:
+        if not source.is_dir():
+            yield (source.exists() and enclosing_run(source)) or source
+        # The shell's `archive/*` names this one too, and its shadows would clash with the runs.
+        elif source.name.lower() != "__macosx":
+            yield from _search(source, set())
+    except OSError:
+        yield source
 
 
 def source_files(folder: Path) -> list[Path]:
@@ -112,18 +134,23 @@ def source_files(folder: Path) -> list[Path]:
 
 
 def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in visited:
+    if (target := real(folder)) in visited:
         return
-    visited.add(folder.resolve())
+    visited.add(target)
     try:
         is_run = kind_of(folder) is not None
-        children = [] if is_run else [path for path in sorted(folder.iterdir()) if path.is_dir()]
+        children = [] if is_run else sorted(filter(_is_folder, folder.iterdir()))
     except OSError:
         is_run, children = True, []
     inside = [run for child in children if _may_hold_runs(child) for run in _search(child, visited)]
     yield from inside
     if is_run or (not inside and folder.suffix.lower() == ".d"):
         yield folder
+
+
+def _is_folder(path: Path) -> bool:
+    """A link to a run that has gone counts, so that it is reported."""
+    return path.is_dir() or (path.suffix.lower() == ".d" and not path.exists())
 
 
 def _may_hold_runs(folder: Path) -> bool:

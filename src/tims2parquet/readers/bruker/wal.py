@@ -30,7 +30,13 @@ def open_database(path: Path, log: Path | None, resources: ExitStack) -> View:
     if log is None or not log.stat().st_size:
         return View(Database(path), 0, [])
     copy = Path(resources.enter_context(TemporaryDirectory(prefix="tims2parquet-"))) / "replayed"
-    commits = _replay(path, log, copy)
+    try:
+        commits = _replay(path, log, copy)
+    except OSError as error:
+        raise RunError(
+            f"{log} cannot be applied to a temporary copy of the database: {error}. Check the "
+            f"run's drive and the free space in {copy.parents[1]}, or set TMPDIR to another folder."
+        ) from None
     plain_reach, plain_closed = _reach(path)
     replayed_reach, _ = _reach(copy)
     is_newer = replayed_reach > plain_reach or (replayed_reach == plain_reach and not plain_closed)
@@ -49,7 +55,10 @@ def _replay(path: Path, log: Path, copy: Path) -> int:
         with closing(sqlite3.connect(copy)) as connection:
             _, valid_pages, _ = connection.execute("PRAGMA wal_checkpoint").fetchone()
             (page_bytes,) = connection.execute("PRAGMA page_size").fetchone()
-    except sqlite3.Error:
+    except sqlite3.Error as error:
+        # A full disk must not pass for a useless log, which would drop the newest frames.
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise OSError(str(error)) from None
         return 0
     commits = 0
     with log.open("rb") as stream:
