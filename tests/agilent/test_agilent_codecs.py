@@ -2,13 +2,14 @@
 
 import struct
 
+import lzf as liblzf
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tims2parquet.readers import lzf
-from tims2parquet.readers.agilent import codecs, long_lzf
+from tims2parquet.readers.agilent import codecs
 from tims2parquet.simulate.lzf import lzf_compress
 
 
@@ -41,8 +42,9 @@ def test_bad_runs(stream, problem):
 
 
 def expand(stream, size):
-    out = np.zeros(size + long_lzf.SPARE_BYTES, np.uint8)
-    found = long_lzf.decompress(np.frombuffer(stream, np.uint8), out)
+    out = np.zeros(size + lzf.SPARE_BYTES, np.uint8)
+    source = lzf.with_words(np.frombuffer(stream, np.uint8))
+    found = lzf.decompress(*source, 0, len(stream), *lzf.with_words(out))
     return found if found < 0 else out[:found].tobytes()
 
 
@@ -52,8 +54,12 @@ def test_lzf_round_trip(repeats):
     assert expand(lzf_compress(data), len(data)) == data
 
 
-@given(st.binary(max_size=40), st.integers(0, 600))
-def test_both_lzf_kernels_agree_on_any_stream(tail, size):
-    stream, out = b"\x0a" + bytes(range(11)) + tail, np.zeros(size, np.uint8)
-    found = lzf.decompress(np.frombuffer(stream, np.uint8), out)
-    assert expand(stream, size) == (found if found < 0 else out[:found].tobytes())
+@given(st.binary(max_size=40), st.integers(11, 600))
+def test_lzf_agrees_with_liblzf_on_any_stream(tail, size):
+    stream = b"\x0a" + bytes(range(11)) + tail
+    try:
+        expected = liblzf.decompress(stream, size)
+    except ValueError:
+        expected = None
+    found = expand(stream, size)
+    assert (found if isinstance(found, bytes) else None) == expected

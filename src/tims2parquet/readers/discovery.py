@@ -125,7 +125,9 @@ def source_files(folder: Path) -> list[Path]:
     """The files whose contents decide what a run converts to."""
     found = entries(folder)
     if kind_of(folder) is Kind.MASSHUNTER:
-        return [path for path in entries(found["acqdata"]).values() if path.is_file()]
+        # ICP-MS keeps its masses beside AcqData.
+        beside = [path for name, path in found.items() if name == "msts_xaddition.xml"]
+        return [path for path in (*entries(found["acqdata"]).values(), *beside) if path.is_file()]
     return [
         path
         for name, path in found.items()

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.kernels import kernel
-from tims2parquet.readers import lzf
 
 OUTSIDE_AXIS, CUT_OFF, NOT_FINITE = -1, -2, -3
 CAUSES = {
@@ -78,12 +77,3 @@ def are_finite(mz: NDArray[np.float64], intensity: NDArray[np.float64]) -> bool:
     for i in range(len(mz)):
         finite &= np.isfinite(mz[i]) & np.isfinite(intensity[i])
     return finite
-
-
-@kernel
-def expand_heads(
-    heads: NDArray[np.uint8], sizes: NDArray[np.int64], out: NDArray[np.uint8]
-) -> None:
-    """The first bytes of many LZF streams, one in each row."""
-    for row in range(len(heads)):
-        lzf.decompress(heads[row, : sizes[row]], out[row])

@@ -13,7 +13,7 @@ from tims2parquet.errors import CorruptDataError
 from tims2parquet.limits import MAX_BLOCK_BYTES, MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
 from tims2parquet.points import Columns
 from tims2parquet.readers import lzf
-from tims2parquet.readers.agilent import codecs, long_lzf
+from tims2parquet.readers.agilent import codecs
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder
 from tims2parquet.readers.agilent.formats import LZF, PEAK_FILE, PROFILE_FILE, RUN_LENGTH, Format
 from tims2parquet.readers.agilent.index import Blocks
@@ -73,9 +73,12 @@ class Storage:
         axes = heads[:, :width].copy()
         if layout.compression == LZF:
             packed = blocks["bytes"] != layout.plain_size(blocks["points"].astype(np.int64))
-            expanded = np.full((packed.sum(), width), 0xFF, np.uint8)
-            codecs.expand_heads(heads[packed], sizes[packed], expanded)
-            axes[packed] = expanded
+            source = lzf.with_words(np.frombuffer(bytes(gathered), np.uint8))
+            out = lzf.with_words(np.empty(width + lzf.LONGEST_TOKEN + lzf.SPARE_BYTES, np.uint8))
+            for row in np.flatnonzero(packed).tolist():
+                out[0][:width] = 0xFF
+                lzf.decompress(*source, row * stride, row * stride + sizes[row], *out)
+                axes[row] = out[0][:width]
         return axes.view(layout.x_type)
 
     def format_of(self, block: Block) -> Format:
@@ -100,8 +103,8 @@ class Storage:
         if layout.compression != LZF or size > lzf.MAX_EXPANSION * block.bytes:
             raise _mismatch(block)
         require_within(size, MAX_BLOCK_BYTES, "bytes")
-        expanded = _scratch(size + long_lzf.SPARE_BYTES)
-        found = long_lzf.decompress(stored, expanded)
+        expanded = _scratch(size + lzf.SPARE_BYTES)
+        found = lzf.decompress(*lzf.with_words(stored), 0, len(stored), *lzf.with_words(expanded))
         if found == lzf.CORRUPT:
             raise CorruptDataError("it is not valid LZF data")
         if found != size:

@@ -77,26 +77,28 @@ def decode_planes(
 @kernel
 def decode_lzf_scans(
     blob: NDArray[np.uint8],
+    blob_words: NDArray[np.uint64],
     bounds: NDArray[np.uint32],
-    words: NDArray[np.int32],
+    scratch: NDArray[np.uint8],
+    scratch_words: NDArray[np.uint64],
     scale: float,
     scan: NDArray[np.int32],
     tof: NDArray[np.int32],
     intensity: NDArray[np.float64],
 ) -> int:
-    """Codec 1: an LZF stream for each scan, between `bounds`. `words` is scratch space.
+    """Codec 1: an LZF stream for each scan, between `bounds`.
 
     The outputs have one slot more than the peaks expected. Gives the number of peaks.
     """
     room, found = np.uint64(len(tof) - 1), np.uint64(0)
-    scratch = words.view(np.uint8)
+    values = scratch.view(np.int32)
     for number in range(len(bounds) - 1):
         begin, end = np.int64(bounds[number]), np.int64(bounds[number + 1])
         if begin == end:
             continue
         if begin < 8 + 4 * len(bounds) or end < begin or end > len(blob):
             return BAD_SCAN_TABLE
-        size = lzf.decompress(blob[begin:end], scratch)
+        size = lzf.decompress(blob, blob_words, begin, end, scratch, scratch_words)
         if size == lzf.OUTPUT_FULL:
             return TOO_MANY_PEAKS
         if size < 0 or size % 4:
@@ -104,7 +106,7 @@ def decode_lzf_scans(
         index, highest = 0, 0
         for i in range(size // 4):
             # Peaks and jumps alternate unpredictably: write always, and advance only for a peak.
-            value = np.int64(words[i])
+            value = np.int64(values[i])
             is_peak = value > 0
             scan[found], tof[found] = number, index
             intensity[found] = _vendor_intensity(value, scale)
