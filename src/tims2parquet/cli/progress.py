@@ -35,9 +35,6 @@ def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> Non
     except ConversionError as error:
         outcomes = error.outcomes
         raise
-    except KeyboardInterrupt:
-        observer.progress.console.print("Interrupted. Run the same command again to finish.")
-        raise
     finally:
         observer.progress.stop()
         if options.get("dry_run"):
@@ -65,6 +62,7 @@ def _prompt_interrupts(console: Console) -> Iterator[None]:
         deadline = threading.Timer(_TIDYING_SECONDS, end)
         deadline.daemon = True
         deadline.start()
+        console.print("Interrupted. Run the same command again to finish.")
         raise KeyboardInterrupt
 
     is_main = threading.current_thread() is threading.main_thread()

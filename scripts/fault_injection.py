@@ -1,0 +1,216 @@
+"""Kill conversions at random moments, and check that no run is ever partly visible or lost.
+
+    python scripts/fault_injection.py --kills 200 --seed 1
+
+Each victim is the command line, forked from this process after its imports, so that kills land in
+staging and publishing. The script therefore needs Linux; the package does not.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import sys
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+import tims2parquet
+from tims2parquet import cli, layout, schema
+from tims2parquet.conversion import processes
+from tims2parquet.simulate import simulate_bruker
+
+#: The bytes of each file, by run and table.
+Contents = dict[tuple[str, str], dict[str, bytes]]
+
+_MODES = ("dda", "dia", "tsf")
+_PATIENCE_SECONDS = 120
+
+
+class ViolationError(AssertionError):
+    """A promise that the package did not keep."""
+
+
+def require(condition: object, violation: str) -> None:
+    if not condition:
+        raise ViolationError(violation)
+
+
+def contents(root: Path) -> Contents:
+    """Everything that lies in the table folders, whatever its name."""
+    found: Contents = {}
+    for table in schema.TABLES:
+        for folder in (root / table).glob("*"):
+            require(folder.name.startswith("run="), f"{folder} is no partition")
+            files = (path for path in folder.rglob("*") if path.is_file())
+            found[folder.name, table] = {
+                path.relative_to(folder).as_posix(): path.read_bytes() for path in files
+            }
+    return found
+
+
+def require_whole(root: Path, *versions: Contents) -> None:
+    """Plain readers see each table of a run whole, and the package sees each run whole."""
+    found = contents(root)
+    for key, files in found.items():
+        require(any(files == version.get(key) for version in versions), f"{key} is partial")
+    if not layout.is_dataset(root):
+        return
+    with tims2parquet.open_dataset(root) as dataset:
+        for run in dataset.runs:
+            keys = [(layout.partition(run), table) for table in schema.TABLES]
+            require(
+                any(all(found.get(key) == version[key] for key in keys) for version in versions),
+                f"{run} is shown, yet mixes versions or lacks a table",
+            )
+        stated = dict(dataset.sql("SELECT run, peak_count FROM runs").fetchall())
+        shown = dict(dataset.sql("SELECT run, count(*) FROM peaks GROUP BY run").fetchall())
+        require(shown == stated, f"the package shows {shown} peaks, and its runs say {stated}")
+        if stated:
+            query = "SELECT run, count(*) FROM read_parquet(?) GROUP BY run"
+            with duckdb.connect() as plain:
+                seen = dict(plain.execute(query, [f"{root}/peaks/**/*.parquet"]).fetchall())
+            require(seen.items() >= stated.items(), f"DuckDB sees {seen} peaks, not {stated}")
+
+
+def require_finished(root: Path, expected: Contents) -> None:
+    require(contents(root) == expected, "the next invocation did not finish the job")
+    findings = tims2parquet.check(root)
+    require(not findings, f"check reports {findings}")
+
+
+@dataclass(frozen=True)
+class Kill:
+    """A signal just before the victim's n-th rename, or some time after staging has begun."""
+
+    signal: signal.Signals
+    rename: int | None
+    seconds: float
+    uses_processes: bool
+
+
+def _victim(arguments: list[str], kill: Kill, output: int) -> None:
+    os.setsid()
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    renames = itertools.count()
+
+    def count(event: str, _: object) -> None:
+        if event == "os.rename" and next(renames) == kill.rename:
+            os.killpg(0, kill.signal)
+
+    sys.addaudithook(count)
+    if kill.uses_processes:
+        processes.RUNS_PER_PROCESS = 1
+    cli.main(arguments)
+
+
+def _attack(arguments: list[str], out: Path, kill: Kill) -> bool:
+    """Whether the kill landed before the conversion ended."""
+    staging = out / layout.WORK_FOLDER / "staging"
+    stale = _stages(staging)
+    reading, writing = multiprocessing.Pipe(duplex=False)
+    context = multiprocessing.get_context("fork")
+    victim = context.Process(target=_victim, args=(arguments, kill, writing.fileno()))
+    victim.start()
+    writing.close()
+    if kill.rename is None:
+        while victim.is_alive() and _stages(staging) <= stale:
+            time.sleep(0.002)
+        time.sleep(kill.seconds)
+        if victim.is_alive():
+            # A terminal interrupts the whole group. `kill -9` hits the parent alone.
+            (os.killpg if kill.signal == signal.SIGINT else os.kill)(victim.pid, kill.signal)
+    # The pipe ends only when the last descendant has gone, so this finds orphans too.
+    output = b""
+    with reading:
+        while True:
+            if not reading.poll(_PATIENCE_SECONDS):
+                os.killpg(victim.pid, signal.SIGKILL)
+                raise ViolationError(f"a process outlived {kill}")
+            if not (more := os.read(reading.fileno(), 2**16)):
+                break
+            output += more
+    victim.join()
+    said = output.decode(errors="replace")
+    if kill.signal == signal.SIGINT:
+        require("Traceback" not in said and "failed" not in said, f"{kill} printed:\n{said}")
+    status = 130 if kill.signal == signal.SIGINT else -signal.SIGKILL
+    require(victim.exitcode in (0, status), f"{kill} gave status {victim.exitcode}:\n{said}")
+    return victim.exitcode != 0
+
+
+def _stages(staging: Path) -> set[Path]:
+    try:
+        return set(staging.glob("*/*"))
+    except FileNotFoundError:
+        return set()
+
+
+def campaign(folder: Path, kills: int, seed: int) -> Counter[str]:
+    chance, tally = random.Random(seed), Counter[str]()
+    for number, version in enumerate(("old", "new")):
+        for mode in _MODES:
+            path = folder / version / f"{mode}.d"
+            simulate_bruker(path, mode, peaks=20_000 + 10_000 * number, frames=40, seed=number)
+        started = time.monotonic()
+        tims2parquet.convert(folder / version, folder / f"{version}-out", threads=2)
+        seconds = time.monotonic() - started
+    old, new = contents(folder / "old-out"), contents(folder / "new-out")
+    out = folder / "out"
+    work = out / layout.WORK_FOLDER
+    while tally["kills"] < kills:
+        overwrite = chance.random() < 0.5
+        shutil.rmtree(out, ignore_errors=True)
+        if overwrite:
+            shutil.copytree(folder / "old-out", out)
+        arguments = [str(folder / "new"), str(out), "--threads=2", *["--overwrite"] * overwrite]
+        # Sometimes the conversion that recovers is killed too.
+        for attempt in range(min(chance.choice((1, 1, 2)), kills - tally["kills"])):
+            renames = len(_MODES) * len(schema.TABLES) * (2 + overwrite)
+            rename = chance.randrange(renames) if chance.random() < 0.5 else None
+            kill = Kill(
+                chance.choice((signal.SIGKILL, signal.SIGKILL, signal.SIGINT)),
+                rename,
+                chance.uniform(0, seconds),
+                uses_processes=rename is None and chance.random() < 0.12,
+            )
+            landed = _attack(arguments, out, kill)
+            require_whole(out, old, new)
+            swapping = layout.partitions_in(work / "ready")
+            kept = swapping.keys() | layout.finished_runs(out).keys()
+            require(not overwrite or len(kept) == len(_MODES), f"{kill} lost a run")
+            if landed:
+                tally.update(["kills", kill.signal.name])
+                tally["during --overwrite"] += overwrite
+                tally["during a recovery"] += attempt > 0
+                tally["with worker processes"] += kill.uses_processes
+                tally["left a run half published"] += bool(swapping)
+                tally["left staged files"] += bool(_stages(work / "staging"))
+        tims2parquet.convert(folder / "new", out, overwrite=overwrite)
+        require_finished(out, new)
+    return tally
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    with TemporaryDirectory(prefix="fault-injection-") as folder:
+        tally = campaign(Path(folder), arguments.kills, arguments.seed)
+    for what, count in tally.items():
+        print(f"{count:5}  {what}")
+    print("No partial run was visible, and none was lost.")
+
+
+if __name__ == "__main__":
+    main()
