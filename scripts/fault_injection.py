@@ -100,6 +100,7 @@ def _victim(arguments: list[str], kill: Kill, output: int) -> None:
     os.setsid()
     os.dup2(output, 1)
     os.dup2(output, 2)
+    sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     renames = itertools.count()
 

@@ -125,6 +125,8 @@ def test_a_newer_format_is_refused_everywhere(cli, archive, dataset, runs):
         ["info", dataset],
         ["check", dataset],
         ["check", dataset, "--source", archive],
+        ["xic", dataset, "--mz", 600],
+        ["plot", "tic", dataset, "-o", dataset.parent / "tic.png"],
         ["sql", dataset, "SELECT 1"],
         ["tokens", dataset, "--sql", "FROM spectra"],
     ):

@@ -160,11 +160,14 @@ def test_odd_paths_and_names_work_in_every_command(cli, originals, tmp_path, odd
         ["check", out, "--run", name],
         ["check", out, "--source", run],
         ["sql", out, "SELECT DISTINCT run FROM peaks", "--format", "csv"],
+        ["xic", out, "--mz", 600, "--run", name, "--format", "csv"],
         ["tokens", out, "--sql", "SELECT * FROM spectra LIMIT 1", "--format", "csv"],
     ):
         result = cli(*arguments)
         assert result.status == 0, (arguments, result.err)
         assert odd in result.out.replace('""', '"'), arguments
+    assert cli("plot", "tic", out, "-o", out.parent / f"{odd}.svg").status == 0
+    assert (out.parent / f"{odd}.svg").stat().st_size
     assert open_dataset(out).spectrum(name, 0).token()
     plain = shutil.copytree(out, tmp_path / "plain") / "frames"
     assert set(pl.read_parquet(plain)["run"]) == {name}

@@ -17,7 +17,7 @@ QUERIES = [
     "SELECT run, format, frame_count, spectrum_count, peak_count FROM runs ORDER BY run",
     "SELECT run, ms_level, count(*), sum(intensity), sum(tof), min(mz), max(mz), max(mobility) "
     "FROM peaks GROUP BY ALL ORDER BY ALL",
-    "SELECT run, count(*), max(mz) FROM centroids GROUP BY ALL ORDER BY ALL",
+    "SELECT count(*), min(scan_begin), max(scan_end) FROM selections",
     "SELECT run, frame, rt, ms_level, peak_count FROM frames WHERE frame <= 2 ORDER BY ALL",
     "SELECT run, native_id, precursor_mz FROM spectra WHERE spectrum <= 2 ORDER BY ALL",
 ]
@@ -38,7 +38,6 @@ def main():
     shutil.rmtree(dataset, ignore_errors=True)
     with TemporaryDirectory() as raw:
         simulate_bruker(Path(raw, "dia.d"), "dia", peaks=600, frames=18, scans=100)
-        simulate_bruker(Path(raw, "tsf.d"), "tsf", peaks=60, frames=6, profile=True, tof_bins=2_000)
         tims2parquet.convert(raw, dataset)
     shutil.rmtree(dataset / layout.WORK_FOLDER)
     lines = [f"{json.dumps(key)}: {json.dumps(rows)}" for key, rows in answers(dataset).items()]
