@@ -61,12 +61,15 @@ def _label_peaks(ax: "Axes", mz: NDArray[np.float64], intensity: NDArray[np.floa
         top = left.argmax()
         if left[top] <= max(intensity.max() * _LEAST_LABELLED, 0):
             return
-        ax.annotate(
-            f"{mz[top]:.3f}",
-            (mz[top], intensity[top]),
-            xytext=(0, 2),
-            textcoords="offset points",
-            ha="center",
-            fontsize="x-small",
-        )
-        left[np.abs(mz - mz[top]) < spacing] = 0
+        distance = np.abs(mz - mz[top])
+        left[distance < spacing] = 0
+        # A taller neighbour would run through the label.
+        if intensity[distance < spacing / 2].max() <= intensity[top]:
+            ax.annotate(
+                f"{mz[top]:.3f}",
+                (mz[top], intensity[top]),
+                xytext=(0, 2),
+                textcoords="offset points",
+                ha="center",
+                fontsize="x-small",
+            )

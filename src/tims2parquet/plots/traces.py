@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.errors import QueryError
@@ -28,12 +29,18 @@ _KEYS = {
     "polarity": "{}",
     "scan_type": "{}",
     "representation": "{}",
-    "ms_level": "MS{}",
+    "scan_method": "method {}",
     "window_group": "window group {}",
     "isolation_mz": "isolating {:.2f}",
     "collision_energy": "{:.3g} eV",
 }
-_MOST_LEGEND_ENTRIES = 16
+# Quadrupoles interleave their transitions. In other scans these drift, or count the frames.
+_ONLY_IN = {
+    "scan_method": ["mrm", "sim"],
+    "isolation_mz": ["mrm", "product_ion"],
+    "collision_energy": ["mrm", "product_ion"],
+}
+_MOST_LEGEND_ENTRIES = 20
 _MOST_LINES = 2_000
 _MOST_MARKED_POINTS = 15
 # A pause of this many usual steps is a stretch that was not measured.
@@ -151,7 +158,7 @@ def _overlay(
         groups = _groups(dataset, color_by)
         lines = [line | {"run": groups.get(line["run"], "not annotated")} for line in lines]
         differing = [key for key in _KEYS if key in {*differing, "run"}]
-    labels = [_label(line, differing) for line in lines]
+    labels = [_label(line, differing) or line["run"] for line in lines]
     in_minutes = is_timed and np.max(rows["rt"].to_numpy()) > 300
     colors, handles = dict(zip(sorted({*labels}), _colors(len({*labels})), strict=False)), {}
     for line, label in zip(lines, labels, strict=True):
@@ -192,9 +199,9 @@ def _overlay(
 def _lines(rows: pa.Table, x: str) -> list[dict[str, Any]]:
     """Each line's keys, and its arrays as `x` and `y`."""
     keys = [key for key in _KEYS if key in rows.column_names]
-    # In PASEF the window and the energy follow the precursor's mobility from frame to frame.
-    if any("pasef" in (kind or "") for kind in rows["scan_type"].unique().to_pylist()):
-        keys = [key for key in keys if key not in ("isolation_mz", "collision_energy")]
+    for key in _ONLY_IN.keys() & keys:
+        applies = pc.is_in(rows["scan_type"], pa.array(_ONLY_IN[key]))
+        rows = rows.drop_columns(key).append_column(key, pc.if_else(applies, rows[key], None))
     lines = rows.group_by(keys, use_threads=False).aggregate([(x, "list"), ("intensity", "list")])
     if len(lines) > _MOST_LINES:
         raise QueryError(

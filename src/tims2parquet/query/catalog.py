@@ -6,7 +6,7 @@ Defining a view lists its files, which takes a while in a large dataset.
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,7 +43,9 @@ class Catalog:
         # DuckDB would spill into the working directory, which may be a run or a dataset.
         spill = str(Path(_scratch().name, os.urandom(8).hex()))
         self.connection = duckdb.connect(config={"temp_directory": spill})
-        self.connection.execute("SET enable_progress_bar = false")
+        # In a notebook without ipywidgets there is no bar, and DuckDB refuses even to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            self.connection.execute("SET enable_progress_bar = false")
         self.connection.execute("SET python_scan_all_frames = true")
         self.connection.execute(_SETTINGS)
         self._runs: Sequence[str] = ()
@@ -150,7 +152,7 @@ class Catalog:
             self._registered.add(name)
         for name in self._needed_by(sql, set(self._defined)):
             if name in views.STORED:
-                first = views.empty_file(Path(_scratch().name), views.STORED[name])
+                first = views.empty_file(Path(_scratch().name), self._root, views.STORED[name])
                 statement = views.stored_view(name, [first, *self._patterns(name, self._runs)])
             else:
                 statement = self._statements[name]

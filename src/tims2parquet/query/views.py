@@ -14,9 +14,10 @@ from tims2parquet.layout import partition, table_file_name
 _POINTS = "FROM _peak_rows WHERE _is_named(run, names_)"
 
 # The grouping tells DuckDB that each join finds one row at most, so that it can leave both out
-# of a query that does not use `mobility`.
+# of a query that does not use `mobility`. The stored NULL keeps a filter on `mobility` from making
+# them inner joins, which DuckDB would reorder into a product of all frames and scans.
 _COMPACT_POINTS = f"""
-SELECT p.* REPLACE (m.mobility * f.factor AS mobility)
+SELECT p.* REPLACE (coalesce(m.mobility * f.factor, p.mobility) AS mobility)
 FROM ({_POINTS}) p
 LEFT JOIN (
     SELECT run, frame, any_value(mobility_calibration) AS calibration,
@@ -132,13 +133,16 @@ def file_pattern(root: Path, table: str, run: str | None) -> str:
     return f"{_unglobbed(root)}/{table}/{folder}/{levels}[!.]*.parquet"
 
 
-def empty_file(scratch: Path, table: str) -> str:
+def empty_file(scratch: Path, root: Path, table: str) -> str:
     """The pattern of a file without rows, written for the purpose.
 
     DuckDB takes a table's columns from the first file in its list. With this one there, a query
     opens no file of a run that it filters out, and a dataset without runs has its views too.
     """
-    folder = scratch / table / partition("-")
+    # All files of a scan must lie in the same `name=value` folders, even above the dataset.
+    folder = (
+        scratch.joinpath(*(part for part in root.parts if "=" in part)) / table / partition("-")
+    )
     folder = folder / "ms_level=0" if table in schema.POINT_TABLES else folder
     if not folder.exists():
         folder.mkdir(parents=True)

@@ -9,8 +9,11 @@ CASE WHEN run_ IS NULL THEN NULL
      WHEN typeof(run_) LIKE '%[]' THEN TRY_CAST(run_ AS VARCHAR[])
      ELSE [run_::VARCHAR] END;
 
+-- With and without `.d`. DuckDB skips no files by a function that can fail, such as `left`.
+CREATE OR REPLACE MACRO _spellings(name_) AS [name_, regexp_replace(name_, '..$', '')];
+
 CREATE OR REPLACE MACRO _is_named(name_, names_) AS
-names_ IS NULL OR list_has_any(names_, [name_, left(name_, -2)]);
+names_ IS NULL OR list_has_any(names_, _spellings(name_));
 
 CREATE OR REPLACE MACRO _mz_window(mz_, ppm_, da_) AS
 [mz_::DOUBLE - coalesce(da_::DOUBLE, mz_::DOUBLE * ppm_::DOUBLE / 1e6),
@@ -60,7 +63,7 @@ FROM _refuse(coalesce(problem_, (
     FROM (
         SELECT list_filter(names_, lambda given: NOT list_contains(spellings, given)) AS unknown, *
         FROM (
-            SELECT coalesce(flatten(list([run, left(run, -2)])), []) AS spellings,
+            SELECT coalesce(flatten(list(_spellings(run))), []) AS spellings,
                    min(run) FILTER (mobility_unit IS NULL) AS flat,
                    min(mobility_unit) AS first_unit, max(mobility_unit) AS last_unit
             FROM runs WHERE (names_ IS NOT NULL OR filters_mobility_) AND _is_named(run, names_)

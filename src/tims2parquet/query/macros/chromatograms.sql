@@ -18,7 +18,7 @@ NOT _is_targeted(scan_type_) AND coalesce(_overlaps(lower_, upper_, mz_), true);
 CREATE OR REPLACE MACRO _trace(names_, level_, rt_, mz_, mobility_) AS TABLE
 WITH chosen AS MATERIALIZED (
     SELECT run, frame, rt, polarity, scan_type, representation, mz_lower, mz_upper,
-           x, y, spot, region
+           scan_method, x, y, spot, region
     FROM _frames(names_, level_, rt_)
 ), signal AS (
     SELECT run, frame, sum(intensity) AS total, max(intensity) AS highest
@@ -46,10 +46,11 @@ FROM _xic(
 
 CREATE OR REPLACE MACRO _overview(names_, level_, rt_, base_peak_, instrument_, problem_) AS TABLE
 SELECT run, frame, rt, polarity, if(base_peak_, highest, total) AS intensity, scan_type,
-       representation
+       representation, scan_method
 FROM _trace(names_, level_, rt_, NULL::DOUBLE[], NULL::DOUBLE[]) WHERE NOT instrument_
 UNION ALL
-SELECT run, frame, rt, polarity, if(base_peak_, base_peak_intensity, tic), scan_type, NULL
+SELECT run, frame, rt, polarity, if(base_peak_, base_peak_intensity, tic), scan_type, NULL,
+       scan_method
 FROM _frames(names_, level_, rt_) WHERE instrument_
 UNION ALL BY NAME FROM _checked(names_, false, problem_)
 ORDER BY run, polarity, scan_type, representation, rt, frame;

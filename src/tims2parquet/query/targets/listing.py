@@ -136,6 +136,8 @@ class _Columns:
         return _SECONDS[unit]
 
     def _numbers(self, column: str) -> NDArray[np.float64]:
+        if column not in self._places:
+            return np.full(len(self._sheet.rows), np.nan)
         values = []
         for (line, _), cell in zip(self._sheet.rows, self.text(column), strict=True):
             value = math.nan if is_missing(cell) else self._sheet.number(cell)

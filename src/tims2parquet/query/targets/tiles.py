@@ -2,20 +2,18 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import positions_in, ranges, split_by_weight
+from tims2parquet.arrays import positions_in, ranges
 from tims2parquet.layout import open_file
 from tims2parquet.query.targets.listing import Targets
 from tims2parquet.query.targets.timeline import Timeline
 
 _STRETCH_ROWS = 64
-# Wide windows that overlap can match each row many times.
-_MOST_MATCHES = 2**20
 
 
 class Signal(NamedTuple):
@@ -34,6 +32,7 @@ NO_SIGNAL = Signal(np.empty(0, np.int64), np.empty(0), np.empty(0))
 class _Points(NamedTuple):
     cells: NDArray[np.int64]
     intensity: NDArray[np.float64]
+    #: Empty where they were not read.
     scans: NDArray[np.int32]
 
 
@@ -51,10 +50,19 @@ def block_signal(
     if targets.filters_mobility and not has_scans:
         active = active[np.isinf(targets.mobility[active]).all(axis=1)]
     with open_file(path) as file:
-        parts = list(_matches(file, rows, timeline, targets, active, reads_scans))
+        parts = list(_matches(file, targets.window, active, reads_scans))
     if not parts:
         return NO_SIGNAL
-    points = _Points(*map(np.concatenate, zip(*parts, strict=True)))
+    owners, frames, values, *scans = map(np.concatenate, zip(*parts, strict=True))
+    own_rows = rows[positions_in(timeline.ids[rows], frames)]
+    points = _Points(
+        owners * len(timeline.ids) + own_rows, values, scans[0] if scans else frames[:0]
+    )
+    if np.isfinite(targets.rt[active]).any() or (has_scans and targets.filters_mobility):
+        is_kept = _between(timeline.rt[own_rows], targets.rt, owners)
+        if has_scans and targets.filters_mobility:
+            is_kept &= _between(timeline.mobility(own_rows, points.scans), targets.mobility, owners)
+        points = _Points._make(column[is_kept] if len(column) else column for column in points)
     cells, cell_of_point = np.unique(points.cells, return_inverse=True)
     intensity = np.bincount(cell_of_point, points.intensity).astype(np.float64)
     signal = Signal(cells, intensity, np.full(len(cells), np.nan))
@@ -72,35 +80,24 @@ def first_maxima(groups: NDArray[np.int64], values: NDArray[np.float64]) -> NDAr
 
 
 def _matches(
-    file: pq.ParquetFile,
-    block_rows: NDArray[np.int64],
-    timeline: Timeline,
-    targets: Targets,
-    active: NDArray[np.int64],
-    reads_scans: bool,
-) -> Iterator[_Points]:
+    file: pq.ParquetFile, windows: NDArray[np.float64], active: NDArray[np.int64], reads_scans: bool
+) -> Iterator[list[NDArray[Any]]]:
+    """The target, frame, intensity and perhaps scan of each point in an m/z window."""
     columns = ["mz", "frame", "intensity", *["scan"] * reads_scans]
-    mz_column, (lower, upper) = file.schema.names.index("mz"), targets.window[active].T
+    mz_column, (lower, upper) = file.schema.names.index("mz"), windows[active].T
     for group in range(file.num_row_groups):
         bounds = file.metadata.row_group(group).column(mz_column).statistics
         near = active[(lower <= bounds.max) & (upper >= bounds.min)]
-        if not len(near):
-            continue
-        tile = file.read_row_group(group, columns, use_threads=False)
-        mz, frames, intensity, *scans = (column.to_numpy() for column in tile.columns)
-        for owners, found in _within(mz, targets.window, near):
-            rows = block_rows[positions_in(timeline.ids[block_rows], frames[found])]
-            own_scans = scans[0][found] if scans else np.zeros(len(found), np.int32)
-            is_kept = _between(timeline.rt[rows], targets.rt, owners)
-            if scans and targets.filters_mobility:
-                is_kept &= _between(timeline.mobility(rows, own_scans), targets.mobility, owners)
-            cells = owners * len(timeline.ids) + rows
-            yield _Points(cells[is_kept], intensity[found[is_kept]], own_scans[is_kept])
+        if len(near):
+            tile = file.read_row_group(group, columns, use_threads=False)
+            mz, *others = (column.to_numpy() for column in tile.columns)
+            owners, found = _within(mz, windows, near)
+            yield [owners, *(values[found] for values in others)]
 
 
 def _within(
     mz: NDArray[np.float64], windows: NDArray[np.float64], near: NDArray[np.int64]
-) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Pairs of a target and a row in its window.
 
     A tile is in the order of `tof`, and so only nearly in that of m/z, which drifts from frame
@@ -112,10 +109,9 @@ def _within(
     begins = np.searchsorted(highest_so_far, windows[near, 0]) * _STRETCH_ROWS
     ends = np.searchsorted(lowest_to_come, windows[near, 1], "right") * _STRETCH_ROWS
     counts = (ends.clip(max=len(mz)) - begins).clip(min=0)
-    for part in split_by_weight(counts, _MOST_MATCHES):
-        owners, found = np.repeat(near[part], counts[part]), ranges(begins[part], counts[part])
-        is_inside = _between(mz[found], windows, owners)
-        yield owners[is_inside], found[is_inside]
+    owners, found = np.repeat(near, counts), ranges(begins, counts)
+    is_inside = _between(mz[found], windows, owners)
+    return owners[is_inside], found[is_inside]
 
 
 def _between(
