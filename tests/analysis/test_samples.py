@@ -52,6 +52,12 @@ def test_mismatches_are_reported_both_ways(with_sheet):
     assert dataset.sql("FROM samples").fetchall() == ROWS[:2]
 
 
+def test_a_stray_word_among_numbers_is_reported(with_sheet):
+    with pytest.warns(t2p.SheetWarning, match="dose is kept as text, since 'high'"):
+        rows = with_sheet(SHEET.replace(",,", ",high,")).sql("SELECT dose FROM samples").fetchall()
+    assert rows == [("high",), ("3",), ("1.5",)]
+
+
 @pytest.mark.filterwarnings("error")
 def test_runs_that_were_left_out_are_no_mismatch(with_sheet):
     assert with_sheet(SHEET, "mixed").sql("FROM samples").fetchall() == ROWS[2:]

@@ -102,6 +102,7 @@ def test_other_spellings_give_the_same(plain, tmp_path, text):
         ("name,mz\na,622,029", "line 2: there are more values than headings"),
         ('name,mz\na,"1,234"', "line 2: mz is '1,234'"),
         ("mz;rt_upper\n622,5;1.200", "line 2: rt_upper is '1.200'"),
+        ("name,mz\na,5\nTotal,5", "line 3: this looks like a row of totals"),
         ("mz\n-5", "line 2: mz is not above 0"),
         ("mz,rt_lower,rt_upper\n5,9,1", "lower rt bound is above"),
         ("mz,rt_lower (h)\n5,9", "the unit 'h'"),

@@ -5,6 +5,7 @@ Defining a view lists its files, which takes a while in a large dataset.
 
 import os
 import re
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -76,7 +77,11 @@ class Catalog:
             if _LISTS_EVERYTHING.search(query):
                 self.define_all()
             self._define_named_in(query)
-            return self.connection.sql(query, params=parameters)
+            relation = self.connection.sql(query, params=parameters)
+        if relation is not None:
+            # In DuckDB 1.4 a relation would not keep its connection open once the dataset is gone.
+            weakref.finalize(relation, id, self.connection)
+        return relation
 
     def fetch(self, query: str) -> pa.Table:
         """All rows of one of our own queries. Unlike a relation, this binds the query once."""

@@ -86,15 +86,23 @@ class Samples:
             while name in columns:
                 repeat += 1
                 name = f"{base}_{repeat}"
-            kind, values = self._typed(cells)
+            kind, values = self._typed(name, cells)
             columns[name] = f"[{', '.join(values[place] for _, place in rows)}]::{kind}[]"
         selected = (f"unnest({values}) AS {identifier(name)}" for name, values in columns.items())
         return view("samples", "SELECT " + ",\n       ".join(selected))
 
-    def _typed(self, cells: list[str]) -> tuple[str, list[str]]:
+    def _typed(self, name: str, cells: list[str]) -> tuple[str, list[str]]:
         """A column's SQL type and values. In a column of text, NA may be a real value."""
         numbers = {cell: self._sheet.number(cell) for cell in cells if not is_missing(cell)}
-        if not numbers or None in numbers.values() or any(map(_IDENTIFIER.fullmatch, numbers)):
+        unclear = [cell for cell, number in numbers.items() if number is None]
+        if 0 < 2 * len(unclear) < len(numbers):
+            warnings.warn(
+                f"{self._sheet.source}: the column {name} is kept as text, since {unclear[0]!r} is "
+                "not clearly a number. Write numbers like 1234.5.",
+                SheetWarning,
+                stacklevel=2,
+            )
+        if not numbers or unclear or any(map(_IDENTIFIER.fullmatch, numbers)):
             return "VARCHAR", [literal(cell) if cell else "NULL" for cell in cells]
         is_whole = all(cell.lstrip("-").isdigit() for cell in numbers)
         values = [f"'{numbers[cell]!r}'::DOUBLE" if cell in numbers else "NULL" for cell in cells]

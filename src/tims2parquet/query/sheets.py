@@ -114,12 +114,17 @@ def _text(path: Path) -> str:
 def _rows(name: str, text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        rows = [(reader.line_num, list(map(_tidied, cells))) for cells in reader]
     except csv.Error as error:
         raise QueryError(
             f"{name}, line {reader.line_num}: {error}. Look for a double quote that is not closed."
         ) from None
     return [(line, cells) for line, cells in rows if any(cells)]
+
+
+def _tidied(cell: str) -> str:
+    """Without what exports leave and nobody sees: padding, and spaces that do not break."""
+    return cell.replace("\0", "").replace("\xa0", " ").strip()
 
 
 def _rows_of_table(source: Any) -> list[Row]:
@@ -131,5 +136,5 @@ def _rows_of_table(source: Any) -> list[Row]:
             "dataframe, or a dict of columns."
         ) from None
     values = zip(*(column.to_pylist() for column in table.columns), strict=True)
-    rows = [["" if value is None else str(value).strip() for value in row] for row in values]
+    rows = [["" if value is None else _tidied(str(value)) for value in row] for row in values]
     return list(enumerate([table.column_names, *rows], 1))

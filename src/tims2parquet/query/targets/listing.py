@@ -65,6 +65,10 @@ def read_targets(
     default = mz * ppm / 1e6 if da is None else da
     half = np.select([own_da > 0, own_ppm > 0], [own_da, mz * own_ppm / 1e6], default)
     names = [name or f"{value:.10g}" for name, value in zip(columns.text("name"), mz, strict=True)]
+    columns.refuse(
+        np.array([heading_key(name) in ("total", "sum") for name in names]),
+        "this looks like a row of totals. Remove it, or give the target another name.",
+    )
     spelled = [cell.casefold() for cell in columns.text("polarity")]
     columns.refuse(
         np.array([cell not in _POLARITIES and not is_missing(cell) for cell in spelled]),
