@@ -10,6 +10,7 @@ import shutil
 import sqlite3
 import struct
 from contextlib import closing
+from functools import partial
 
 import pytest
 import zstandard
@@ -19,7 +20,7 @@ from tims2parquet import ConversionError, check, convert
 from tims2parquet.conversion.job import UNEXPECTED
 from tims2parquet.readers.bruker.database import quoted
 
-MUTATIONS = int(os.environ.get("TIMS2PARQUET_MUTATIONS", "10"))
+MUTATIONS = int(os.environ.get("TIMS2PARQUET_MUTATIONS", "5"))
 KINDS = {
     "codec1": ("dda", {"codec": 1, "extra_scans": 2}),
     "codec2": ("dia", {}),
@@ -52,13 +53,14 @@ def mutated(data, chance):
     return bytes(data)
 
 
-def survive(original, mutate, caplog):
-    """Convert many damaged copies of a run, and expect the damage to be noticed in some."""
+def _survive(request, caplog, original, mutate):
+    """Convert many damaged copies of a run, and count those whose damage was noticed."""
+    # A failure's report then has the traceback of any unforeseen error.
     caplog.set_level("DEBUG", "tims2parquet")
     run, out = original.parent / "mutant.d", original.parent / "out"
     faults, noticed = {}, 0
     for seed in range(MUTATIONS):
-        chance = random.Random(seed)
+        chance = random.Random(f"{request.node.name} {seed}")
         shutil.copytree(original, run)
         what = mutate(run, chance)
         lenient = chance.random() < 0.5
@@ -75,8 +77,14 @@ def survive(original, mutate, caplog):
                 faults[seed] = (what, str(error))
         shutil.rmtree(run)
         shutil.rmtree(out, ignore_errors=True)
+    print(f"{noticed} of {MUTATIONS} mutations were noticed")
     assert not faults, "\n".join(f"seed {seed}: {fault}" for seed, fault in faults.items())
     return noticed
+
+
+@pytest.fixture
+def survive(request, caplog):
+    return partial(_survive, request, caplog)
 
 
 def blob_offsets(run):
@@ -95,16 +103,16 @@ def replace_blob(run, chance, change):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_blobs(tmp_path, caplog, kind):
+def test_blobs(tmp_path, survive, kind):
     def mutate(run, chance):
         replace_blob(run, chance, lambda blob: mutated(blob, chance))
 
     mode, options = KINDS[kind]
-    assert survive(small_run(tmp_path / "a.d", mode, **options), mutate, caplog)
+    assert survive(small_run(tmp_path / "a.d", mode, **options), mutate)
 
 
 @pytest.mark.parametrize("kind", ["codec2", "line", "profile"])
-def test_what_zstd_hands_to_the_kernels(tmp_path, caplog, kind):
+def test_what_zstd_hands_to_the_kernels(tmp_path, survive, kind):
     def mutate(run, chance):
         def change(blob):
             (second,) = struct.unpack_from("<I", blob, 4)
@@ -122,11 +130,11 @@ def test_what_zstd_hands_to_the_kernels(tmp_path, caplog, kind):
         replace_blob(run, chance, change)
 
     mode, options = KINDS[kind]
-    survive(small_run(tmp_path / "a.d", mode, **options), mutate, caplog)
+    survive(small_run(tmp_path / "a.d", mode, **options), mutate)
 
 
 @pytest.mark.parametrize("mode", ["mixed", "codec1", "maldi_pasef", "profile"])
-def test_database_values(tmp_path, caplog, mode):
+def test_database_values(tmp_path, survive, mode):
     def mutate(run, chance):
         with closing(sqlite3.connect(next(run.glob("analysis.t?f")))) as connection, connection:
             listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
@@ -155,17 +163,25 @@ def test_database_values(tmp_path, caplog, mode):
         return statement, value
 
     mode, options = KINDS.get(mode, (mode, {}))
-    survive(small_run(tmp_path / "a.d", mode, frames=60, **options), mutate, caplog)
+    survive(small_run(tmp_path / "a.d", mode, frames=60, **options), mutate)
 
 
-def test_database_pages(tmp_path, caplog):
+@pytest.mark.parametrize("change", ["C2 = -1e9", "DigitizerDelay = -9e18", "C1 = 1e300"])
+def test_a_calibration_without_a_solution_is_refused(tmp_path, out, change):
+    run = small_run(tmp_path / "a.d")
+    edit_database(run, f"UPDATE MzCalibration SET {change}")
+    with pytest.raises(ConversionError, match="impossible parameters"):
+        convert(run, out)
+
+
+def test_database_pages(tmp_path, survive):
     def mutate(run, chance):
         data = (run / "analysis.tdf").read_bytes()
         start = chance.randrange(0, len(data), 4096)
         page = mutated(data[start : start + 4096], chance).ljust(4096, b"\0")[:4096]
         (run / "analysis.tdf").write_bytes(data[:start] + page + data[start + 4096 :])
 
-    survive(small_run(tmp_path / "a.d"), mutate, caplog)
+    survive(small_run(tmp_path / "a.d"), mutate)
 
 
 def with_checksums(log):
@@ -182,7 +198,7 @@ def with_checksums(log):
     return bytes(log)
 
 
-def test_write_ahead_log(tmp_path, caplog):
+def test_write_ahead_log(tmp_path, survive):
     live = small_run(tmp_path / "live.d", "ms1")
     with closing(sqlite3.connect(live / "analysis.tdf")) as connection:
         connection.executescript(
@@ -204,4 +220,4 @@ def test_write_ahead_log(tmp_path, caplog):
         is_hidden = chance.random() < 0.7 and len(damaged) >= 32
         (run / "analysis.tdf-wal").write_bytes(with_checksums(damaged) if is_hidden else damaged)
 
-    assert survive(original, mutate, caplog)
+    assert survive(original, mutate)

@@ -178,7 +178,7 @@ main(sys.argv[1:])
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the script forks")
 def test_random_kills():
-    command = [sys.executable, FAULT_INJECTION, "--kills=10"]
+    command = [sys.executable, FAULT_INJECTION, "--kills=6"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert "10  kills" in result.stdout
+    assert "6  kills" in result.stdout

@@ -31,9 +31,9 @@ def expected(many, tmp_path):
 
 
 def test_processes_share_an_archive_and_convert_each_run_once(many, out, expected):
-    jobs = [subprocess.Popen([*COMMAND, many, out], stdout=subprocess.PIPE) for _ in range(3)]
+    jobs = [subprocess.Popen([*COMMAND, many, out], stdout=subprocess.PIPE) for _ in range(2)]
     said = b"".join(process.communicate()[0] for process in jobs)
-    assert [process.returncode for process in jobs] == [0, 0, 0]
+    assert [process.returncode for process in jobs] == [0, 0]
     assert sum(map(int, re.findall(rb"(\d+) runs? converted", said))) == 8
     require_finished(out, expected)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tims2parquet.arrays import offsets_of, positions_in
 from tims2parquet.calibration import BRUKER_TOF, SQUARE_ROOT
 from tims2parquet.errors import Finding
+from tims2parquet.limits import MAX_TOF_INDEX
 from tims2parquet.readers.bruker.database import Database, Numbers, as_number, take
 
 _COEFFICIENTS = 7
@@ -17,6 +18,9 @@ _COLUMNS = ["Id", "ModelType", "DigitizerTimebase", "DigitizerDelay", "T1", "T2"
 _COLUMNS += [f"C{k}" for k in range(8 + _COEFFICIENTS)]
 # otofControl reports a range that is this much narrower, at each end, than the digitizer's.
 _OTOF_CONTROL_MARGIN = 5.0
+# No instrument comes near these, and within them m/z cannot overflow.
+_LARGEST_PARAMETER = 1e12
+_LARGEST_ROOT_MZ = 1e4
 
 
 class MzModels:
@@ -28,7 +32,7 @@ class MzModels:
         positions = positions_in(table["Id"], frames["MzCalibration"])
         self._own = own = {name: take(values, positions) for name, values in table.items()}
         self._values, self._lengths = _parameters(own, frames)
-        self._exact = np.isin(own["ModelType"], (1, 2)) & np.isfinite(self._values).all(axis=1)
+        self._exact = np.isin(own["ModelType"], (1, 2)) & _is_solvable(self._values, settings)
         self._exact &= (own["DigitizerTimebase"] > 0) & (own["C1"] > 0)
         self._values[~self._exact, :2] = _approximation(settings)
         self._lengths[~self._exact] = 2
@@ -132,6 +136,17 @@ def _parameters(own: Numbers, frames: Numbers) -> tuple[NDArray[np.float64], NDA
             *(np.where(terms > k, own[f"C{8 + k}"], 0) for k in range(_COEFFICIENTS)),
         ]
     return np.stack(columns, axis=1), _FIXED_PARAMETERS + terms
+
+
+def _is_solvable(values: NDArray[np.float64], settings: dict[str, str]) -> NDArray[np.bool_]:
+    """Whether each row of parameters gives an m/z at both ends of the digitizer's axis."""
+    samples = as_number(settings.get("DigitizerNumSamples"))
+    ends = np.array([[0], [samples if 0 <= samples <= MAX_TOF_INDEX else 0]])
+    delay, timebase, t0, beta, c2 = values.T[:5]
+    with np.errstate(all="ignore"):
+        flight = delay + timebase * ends - t0
+        has_root = (beta**2 + 4 * c2 * flight >= 0) & (np.abs(flight / beta) < _LARGEST_ROOT_MZ)
+    return has_root.all(axis=0) & (np.abs(values) < _LARGEST_PARAMETER).all(axis=1)
 
 
 def _approximation(settings: dict[str, str]) -> tuple[float, float]:
