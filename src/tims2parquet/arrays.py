@@ -1,5 +1,6 @@
 """Small bridges between numpy and Arrow."""
 
+import threading
 from itertools import pairwise
 from typing import Any
 
@@ -7,12 +8,22 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+_per_thread = threading.local()
+
 
 def pooled(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array from Arrow's pool, which reuses pages instead of faulting new ones."""
     return np.frombuffer(pa.allocate_buffer(max(count, 1) * np.dtype(dtype).itemsize), dtype)[
         :count
     ]
+
+
+def scratch(purpose: str, count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """An uninitialised array that is valid until this thread asks again for the same purpose."""
+    size = count * np.dtype(dtype).itemsize
+    if not hasattr(_per_thread, purpose) or len(getattr(_per_thread, purpose)) < size:
+        setattr(_per_thread, purpose, np.empty(size, np.uint8))
+    return getattr(_per_thread, purpose)[:size].view(dtype)
 
 
 def numbers(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:

@@ -12,6 +12,9 @@ from tims2parquet.arrays import numbers, offsets_of, pooled, positions_in
 from tims2parquet.calibration import MzCalibrations
 from tims2parquet.kernels import kernel
 
+#: The precision of the m/z beside a `tof`: exact values differ in every frame and do not compress.
+STORED_MZ = np.float32
+
 
 class Columns(NamedTuple):
     """What a reader fills: `tof` on a sampled axis, else `mz`; `scan` if there is mobility."""
@@ -78,6 +81,7 @@ class Axes:
         self.frame_ids: NDArray[np.int32] = numbers(frames["frame"], np.int32)
         self.mz = MzCalibrations(frames)
         self.has_scan = numbers(frames["mobility_calibration"].is_valid(), np.bool_)
+        self.most_scans = int(numbers(frames["scan_count"], np.int64).max(initial=0))
         curves, starts = np.unique(mobilities["mobility_calibration"].to_numpy(), return_index=True)
         own_curve = positions_in(curves, numbers(frames["mobility_calibration"], np.int64))
         self.mobilities = Mobilities(
@@ -160,12 +164,6 @@ def peak_batch(
 
 
 @kernel
-def stored_mz(exact: float) -> float:
-    """The m/z stored beside a `tof`: exact values differ in every frame and do not compress."""
-    return np.float64(np.float32(exact))
-
-
-@kernel
 def _finish_rows(
     rows: NDArray[np.int64],
     offsets: NDArray[np.int64],
@@ -191,4 +189,4 @@ def _finish_rows(
             for i in range(len(own_frame)):
                 own_mobility[i] = curve[np.uint32(own_scan[i])] * factor
     for i in range(len(mz) if round_mz else 0):
-        mz[i] = stored_mz(mz[i])
+        mz[i] = STORED_MZ(mz[i])

@@ -2,6 +2,7 @@
 
 A block is far larger than the processor's caches, so it is sorted in two steps that each fit:
 every chunk is dealt into coarse buckets as it arrives, and later each bucket is counted out.
+Both steps wait on memory more than they compute, so a point is packed into 16 bytes between them.
 """
 
 from collections.abc import Iterator
@@ -10,62 +11,62 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import pooled, split_by_weight
+from tims2parquet.arrays import pooled, scratch, split_by_weight
 from tims2parquet.kernels import kernel
-from tims2parquet.limits import MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
-from tims2parquet.points import Axes, Chunk, Columns, Shape, peak_batch, stored_mz
+from tims2parquet.limits import MAX_TOF_INDEX
+from tims2parquet.points import STORED_MZ, Axes, Chunk, Columns, Shape, peak_batch
 
-_BUCKET_BITS = 11
-_BUCKET_KEYS = 1 << _BUCKET_BITS
-_BUCKETS = (MAX_TOF_INDEX >> _BUCKET_BITS) + 1
-_SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
+_KEY_BITS = 10
+_BUCKET_KEYS = 1 << _KEY_BITS
+_BUCKETS = (MAX_TOF_INDEX >> _KEY_BITS) + 1
+_PLACE_BITS = 32 - _KEY_BITS
 # Peak lists are keyed by the square root of m/z, which spreads them much as `tof` would.
 _KEYS_PER_ROOT_MZ = 8192.0
 
-MAX_MOBILITY_FRAMES = 1 << (32 - _SCAN_BITS)
 
-# `place` holds the frame's position in the block, above the scan.
-_RECORD = np.dtype([("key", "u4"), ("place", "u4"), ("mz", "f8"), ("intensity", "f8")], align=True)
+def _record(shape: Shape) -> np.dtype[np.void]:
+    """From its highest bits, `tag` has the frame within its hand, the scan, and the key within
+    its bucket. A hand is as many frames as the tag has room for."""
+    mz = STORED_MZ if shape.has_tof else np.float64
+    return np.dtype([("tag", np.uint32), ("mz", mz), ("intensity", np.float64)], align=True)
 
 
 class Block:
-    """Collects the chunks of some frames, and gives their rows back as sorted tiles."""
+    """Collects the chunks of some frames, and gives their rows back as sorted tiles.
+
+    A thread's blocks share their memory, so it must be done with one before it makes the next.
+    """
 
     def __init__(self, axes: Axes, shape: Shape, capacity: int) -> None:
         self._axes, self._shape = axes, shape
-        self._scan_bits = _SCAN_BITS if shape.has_scan else 0
-        self._records = pooled(capacity, _RECORD)
+        self._scan_bits = axes.most_scans.bit_length() if shape.has_scan else 0
+        self._records = scratch("block", capacity, _record(shape))
         self.clear()
 
     def clear(self) -> None:
-        self._bucket_starts: list[NDArray[np.int64]] = []
+        self._bucket_starts: list[NDArray[np.int32]] = []
+        self._first_frames: list[int] = []
         self.rows: NDArray[np.int64] = np.empty(0, np.int64)
         self.count = 0
 
     def add(self, chunk: Chunk) -> None:
         end = self.count + len(chunk.columns.mz)
         if end > len(self._records):
-            larger = pooled(end + end // 2, _RECORD)
+            larger = pooled(end + end // 2, self._records.dtype)
             larger[: self.count] = self._records[: self.count]
             self._records = larger
         scan, keys, mz, intensity = chunk.columns
         if not self._shape.has_tof:
             keys = (np.sqrt(mz.clip(0)) * _KEYS_PER_ROOT_MZ).clip(0, MAX_TOF_INDEX).astype(np.int32)
-        starts = np.zeros(_BUCKETS + 1, np.int64)
-        starts[0] = self.count
-        _deal(
-            chunk.offsets,
-            len(self.rows),
-            self._scan_bits,
-            scan,
-            keys,
-            mz,
-            intensity,
-            starts,
-            starts.copy(),
-            self._records,
-        )
-        self._bucket_starts.append(starts)
+        hand = 1 << (_PLACE_BITS - self._scan_bits)
+        for first in range(0, len(chunk.rows), hand):
+            offsets = chunk.offsets[first : first + hand + 1]
+            starts = np.zeros(_BUCKETS + 1, np.int32)
+            starts[0] = self.count + offsets[0]
+            points = (scan, keys, mz, intensity)
+            _deal(offsets, self._scan_bits, *points, starts, starts.copy(), self._records)
+            self._bucket_starts.append(starts)
+            self._first_frames.append(len(self.rows) + first)
         self.rows = np.concatenate([self.rows, chunk.rows])
         self.count = end
 
@@ -73,67 +74,66 @@ class Block:
         """The rows of `peaks` in sorted order, in batches of about `tile_rows`."""
         if not self.count:
             return
-        starts = np.stack(self._bucket_starts)
+        with_mobility = with_mobility and self._shape.has_scan
+        starts, first_frames = np.stack(self._bucket_starts), np.array(self._first_frames, np.int64)
+        curve_starts, factors, curves = self._axes.mobilities
+        of_frames = self._axes.frame_ids[self.rows], curve_starts[self.rows], factors[self.rows]
         sizes = np.diff(starts.sum(axis=0))
         occupied = np.flatnonzero(sizes)
+        sources = pooled(sizes.max(), np.uint64)
         for part in split_by_weight(sizes[occupied], tile_rows):
             buckets = occupied[part]
-            yield self._tile(starts, buckets, int(sizes[buckets].sum()), with_mobility)
-
-    def _tile(
-        self, starts: NDArray[np.int64], buckets: NDArray[np.int64], count: int, with_mobility: bool
-    ) -> pa.RecordBatch:
-        with_mobility = with_mobility and self._shape.has_scan
-        columns = Columns.allocate(count)
-        frame, mobility = pooled(count, np.int32), pooled(count, np.float64)
-        curve_starts, factors, curves = self._axes.mobilities
-        _count_out(
-            self._records,
-            starts,
-            buckets,
-            self._scan_bits,
-            self._shape.has_tof,
-            with_mobility,
-            self._axes.frame_ids[self.rows],
-            curve_starts[self.rows],
-            factors[self.rows],
-            curves,
-            frame,
-            *columns,
-            mobility,
-        )
-        tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
-        return tile if self._shape.has_tof else tile.take(np.argsort(columns.mz, kind="stable"))
+            count = int(sizes[buckets].sum())
+            columns = Columns.allocate(count)
+            frame, mobility = pooled(count, np.int32), pooled(count, np.float64)
+            _count_out(
+                self._records,
+                starts,
+                first_frames,
+                buckets,
+                self._scan_bits,
+                with_mobility,
+                *of_frames,
+                curves,
+                sources,
+                np.empty(_BUCKET_KEYS, np.uint32),
+                frame,
+                *columns,
+                mobility,
+            )
+            tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
+            yield tile if self._shape.has_tof else tile.take(np.argsort(columns.mz, kind="stable"))
 
 
 @kernel
 def _deal(
     offsets: NDArray[np.int64],
-    first_position: int,
     scan_bits: int,
     scan: NDArray[np.int32],
     keys: NDArray[np.int32],
     mz: NDArray[np.float64],
     intensity: NDArray[np.float64],
-    starts: NDArray[np.int64],
-    cursors: NDArray[np.int64],
+    starts: NDArray[np.int32],
+    cursors: NDArray[np.int32],
     records: NDArray[np.void],
 ) -> None:
-    for i in range(len(keys)):
-        starts[np.uint64(((keys[i] & MAX_TOF_INDEX) >> _BUCKET_BITS) + 1)] += 1
+    for i in range(np.uint64(offsets[0]), np.uint64(offsets[-1])):
+        starts[np.uint64(((keys[i] & MAX_TOF_INDEX) >> _KEY_BITS) + 1)] += 1
     for bucket in range(_BUCKETS):
         cursors[bucket] = starts[bucket]
         starts[bucket + 1] += starts[bucket]
+    # Memory is prefetched for this pass in order, but would not be for the scattered writes below.
+    for i in range(np.uint64(starts[0]), np.uint64(starts[-1]), np.uint64(4)):
+        records[i]["tag"] = 0
     scan_mask = (1 << scan_bits) - 1
     for k in range(len(offsets) - 1):
-        frame_place = (first_position + k) << scan_bits
         for i in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
             key = keys[i] & MAX_TOF_INDEX
-            own = np.uint64(key >> _BUCKET_BITS)
-            record = records[np.uint64(cursors[own])]
+            own = np.uint64(key >> _KEY_BITS)
+            record = records[np.uint32(cursors[own])]
             cursors[own] += 1
-            record["key"] = key
-            record["place"] = frame_place | (scan[i] & scan_mask)
+            place = k << scan_bits | scan[i] & scan_mask
+            record["tag"] = place << _KEY_BITS | key & (_BUCKET_KEYS - 1)
             record["mz"] = mz[i]
             record["intensity"] = intensity[i]
 
@@ -141,15 +141,17 @@ def _deal(
 @kernel
 def _count_out(
     records: NDArray[np.void],
-    starts: NDArray[np.int64],
+    starts: NDArray[np.int32],
+    first_frames: NDArray[np.int64],
     buckets: NDArray[np.int64],
     scan_bits: int,
-    round_mz: bool,
     with_mobility: bool,
     frame_ids: NDArray[np.int32],
     curve_starts: NDArray[np.int64],
     factors: NDArray[np.float64],
     curves: NDArray[np.float64],
+    sources: NDArray[np.uint64],
+    cursors: NDArray[np.uint32],
     frame: NDArray[np.int32],
     scan: NDArray[np.int32],
     tof: NDArray[np.int32],
@@ -157,36 +159,34 @@ def _count_out(
     intensity: NDArray[np.float64],
     mobility: NDArray[np.float64],
 ) -> None:
-    cursors = np.empty(_BUCKET_KEYS, np.int64)
-    sources = np.empty(len(frame), np.uint32)
-    scan_mask = (1 << scan_bits) - 1
-    done = 0
+    """`sources` gets each sorted point's record, below its hand's first frame in the block."""
+    scan_mask, half = (1 << scan_bits) - 1, np.uint64(32)
+    done = np.uint64(0)
     for bucket in buckets:
         for key in range(_BUCKET_KEYS):
             cursors[key] = 0
-        for chunk in range(len(starts)):
-            for i in range(np.uint64(starts[chunk, bucket]), np.uint64(starts[chunk, bucket + 1])):
-                cursors[np.uint64(records[i]["key"] & (_BUCKET_KEYS - 1))] += 1
-        begin = done
+        for hand in range(len(starts)):
+            for i in range(np.uint64(starts[hand, bucket]), np.uint64(starts[hand, bucket + 1])):
+                cursors[np.uint64(records[i]["tag"] & (_BUCKET_KEYS - 1))] += 1
+        count = 0
         for key in range(_BUCKET_KEYS):
-            cursors[key], done = done, done + cursors[key]
-        for chunk in range(len(starts)):
-            for i in range(np.uint64(starts[chunk, bucket]), np.uint64(starts[chunk, bucket + 1])):
-                slot = np.uint64(records[i]["key"] & (_BUCKET_KEYS - 1))
-                sources[np.uint64(cursors[slot])] = i
+            cursors[key], count = count, count + cursors[key]
+        for hand in range(len(starts)):
+            first_frame = np.uint64(first_frames[hand]) << half
+            for i in range(np.uint64(starts[hand, bucket]), np.uint64(starts[hand, bucket + 1])):
+                slot = np.uint64(records[i]["tag"] & (_BUCKET_KEYS - 1))
+                sources[cursors[slot]] = first_frame | i
                 cursors[slot] += 1
-        for i in range(np.uint64(begin), np.uint64(done)):
-            record = records[sources[i]]
-            position, own_scan = (
-                np.uint64(record["place"] >> scan_bits),
-                record["place"] & scan_mask,
-            )
-            frame[i] = frame_ids[position]
-            scan[i] = own_scan
-            tof[i] = record["key"]
-            mz[i] = stored_mz(record["mz"]) if round_mz else record["mz"]
-            intensity[i] = record["intensity"]
+        for k in range(np.uint64(count)):
+            record, row = records[np.uint32(sources[k])], done + k
+            place = record["tag"] >> _KEY_BITS
+            position = (sources[k] >> half) + np.uint64(place >> scan_bits)
+            frame[row] = frame_ids[position]
+            scan[row] = place & scan_mask
+            tof[row] = bucket << _KEY_BITS | record["tag"] & (_BUCKET_KEYS - 1)
+            mz[row] = record["mz"]
+            intensity[row] = record["intensity"]
             if with_mobility:
-                mobility[i] = (
-                    curves[np.uint64(curve_starts[position] + own_scan)] * factors[position]
-                )
+                on_curve = np.uint64(curve_starts[position] + (place & scan_mask))
+                mobility[row] = curves[on_curve] * factors[position]
+        done += np.uint64(count)

@@ -81,7 +81,7 @@ def test_every_kind_of_run_equals_its_source(tmp_path, out, options):
 def test_source_finds_one_wrong_value_behind_valid_checksums(cli, archive, out, column):
     write = blocks.write_file
 
-    def write_wrongly(stage, table, file, parts):
+    def write_wrongly(stage, table, file, parts, compact):
         points = pa.concat_tables(map(pa.table, parts))
         values = points[column].to_pylist()
         values[-1] += 1

@@ -8,9 +8,9 @@ import typer
 
 from tims2parquet._version import __version__
 from tims2parquet.cli import convert, decode, demo, inspect, plot, sql, tokens, xic
+from tims2parquet.cli.startup import start_quickly
 from tims2parquet.cli.terminal import report
 from tims2parquet.errors import Tims2ParquetError, UsageError
-from tims2parquet.spectrl.errors import SpectrlError
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -49,12 +49,14 @@ def main(arguments: list[str] | None = None) -> None:
         return
     if given and given[0] not in (*_COMMANDS, "-h", "--help"):
         given = ["convert", *given]
+    if arguments is None:
+        start_quickly(given)
     try:
         app(given, prog_name="tims2parquet")
     except UsageError as error:
         report("Error", error)
         sys.exit(_WRONG_USAGE)
-    except (Tims2ParquetError, SpectrlError) as error:
+    except Tims2ParquetError as error:
         report("Error", error)
         sys.exit(_FAILED)
     except BrokenPipeError:

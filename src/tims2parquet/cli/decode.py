@@ -11,7 +11,7 @@ import typer
 
 from tims2parquet.cli.parameters import Format
 from tims2parquet.cli.terminal import one_line, plain
-from tims2parquet.errors import UsageError
+from tims2parquet.errors import Tims2ParquetError, UsageError
 
 # Room for a token at the format's hard limit, percent-encoded or in a URL.
 _MOST_INPUT = 32 * 2**20
@@ -41,8 +41,13 @@ def decode(
 
     if inspect and form is DecodeFormat.CSV:
         raise UsageError("--inspect gives no peaks to write as CSV. Use --format json.")
-    text = spectrl.from_url(_given(token))
-    spectrum = spectrl.inspect(text) if inspect else spectrl.decode(text)
+    try:
+        text = spectrl.from_url(_given(token))
+        spectrum = spectrl.inspect(text) if inspect else spectrl.decode(text)
+    except spectrl.SpectrlError as error:
+        raise Tims2ParquetError(
+            f"The token cannot be read: {error}. Check that it was copied whole."
+        ) from None
     document = _plain_data(spectrum) | {"length": spectrum.length}
     arrays = {
         key: array["values"] for key, array in document.get("arrays", {}).items() if not inspect

@@ -13,10 +13,13 @@ from tims2parquet.conversion.parquet import WrittenFile, write_file
 from tims2parquet.errors import Finding
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import read_chunks
-from tims2parquet.tiling import MAX_MOBILITY_FRAMES, Block
+from tims2parquet.tiling import Block
 
-BLOCK_POINTS = 2**22
-TILE_ROWS = 2**17
+# A chromatogram reads a tile of every block, and a spectrum a whole block. MS1 is asked mostly for
+# the first and MS2 for the second, so MS2 blocks are smaller.
+BLOCK_POINTS = 2**23
+_MS2_SHARE = 0.3
+TILE_ROWS = 3 * 2**16
 _NO_GROUP = -1
 
 
@@ -55,12 +58,11 @@ def _plan_table(run: Run, table: str) -> Iterator[BlockPlan]:
     rows = rows[estimates[rows] >= 0]
     rows = rows[np.lexsort((groups[rows], shapes[rows], levels[rows]))]
     changes = np.diff(levels[rows]) | np.diff(shapes[rows]) | np.diff(groups[rows])
-    # Counting each frame as some points bounds the frames in a block of a sparse run.
-    least_weight = np.where(run.axes.has_scan, 2 * BLOCK_POINTS // MAX_MOBILITY_FRAMES, 1)
-    weights = np.maximum(estimates, least_weight)
+    weights = np.maximum(estimates, 1)
     number = 0
     for alike in np.split(rows, np.flatnonzero(changes) + 1):
-        for part in split_by_weight(weights[alike], BLOCK_POINTS):
+        is_ms2 = (levels[alike] > 1).any()
+        for part in split_by_weight(weights[alike], BLOCK_POINTS * (_MS2_SHARE if is_ms2 else 1)):
             own = alike[part]
             label = "part" if groups[own[0]] == _NO_GROUP else f"group{groups[own[0]]}"
             stem = f"ms_level={levels[own[0]]}/{label}-{number:05}"
@@ -73,7 +75,7 @@ def _groups_kept_apart(run: Run, estimates: NDArray[np.int64]) -> NDArray[np.int
     will not be small."""
     groups = numbers(run.frames["window_group"], np.int64, null=_NO_GROUP)
     grouped = groups != _NO_GROUP
-    is_large = estimates[grouped].sum() >= len(np.unique(groups[grouped])) * BLOCK_POINTS // 4
+    is_large = estimates[grouped].sum() >= len(np.unique(groups[grouped])) * BLOCK_POINTS // 8
     return groups if is_large else np.full(len(groups), _NO_GROUP)
 
 
@@ -83,7 +85,9 @@ def write_block(run: Run, plan: BlockPlan, stage: Path, compact: bool) -> Writte
         if block.count:
             overflow = f"-{len(result.files):03}" if result.files else ""
             tiles = block.tiles(TILE_ROWS, with_mobility=not compact)
-            written = write_file(stage, plan.table, f"{plan.stem}{overflow}.parquet", tiles)
+            written = write_file(
+                stage, plan.table, f"{plan.stem}{overflow}.parquet", tiles, compact
+            )
             result.files.append((written, block.rows))
             result.paths.append(written.path_in(stage))
     return result
@@ -92,8 +96,8 @@ def write_block(run: Run, plan: BlockPlan, stage: Path, compact: bool) -> Writte
 def _filled_blocks(run: Run, plan: BlockPlan, result: WrittenBlock) -> Iterator[Block]:
     """One block, or several where the estimate was far too low: memory stays bounded."""
     shape = run.axes.shape(plan.table, plan.rows[0])
-    most_points = BLOCK_POINTS * 3 // 2
-    block = Block(run.axes, shape, most_points + BLOCK_POINTS // 4)
+    most_points = BLOCK_POINTS * 5 // 4
+    block = Block(run.axes, shape, most_points + BLOCK_POINTS // 8)
     bad_frames = result.bad_frames if run.options.skip_bad_frames else None
     for chunk in read_chunks(run, plan.table, plan.rows, bad_frames):
         if block.count >= most_points:

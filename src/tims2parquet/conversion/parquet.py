@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,10 +20,10 @@ _COMMON: dict[str, Any] = {
     "store_schema": False,
 }
 _POINTS: dict[str, Any] = {
-    "compression_level": 1,
-    "use_dictionary": ["mobility"],
+    "compression": dict.fromkeys(schema.PEAKS.names, "zstd") | {"scan": "none"},
+    "compression_level": {name: 1 for name in schema.PEAKS.names if name != "scan"},
+    "use_dictionary": ["frame", "mobility"],
     "column_encoding": {
-        "frame": "DELTA_BINARY_PACKED",
         "scan": "DELTA_BINARY_PACKED",
         "tof": "DELTA_BINARY_PACKED",
         "intensity": "BYTE_STREAM_SPLIT",
@@ -32,8 +31,16 @@ _POINTS: dict[str, Any] = {
     },
     "write_statistics": ["frame", "mz"],
     "data_page_size": 2**22,
-    "max_rows_per_page": 2**19,
+    "max_rows_per_page": 2**16,
+    "write_page_index": True,
     "write_batch_size": 2**14,
+}
+# Without `mobility` there is time to spare for smaller encodings.
+_COMPACT_POINTS = _POINTS | {
+    "compression": "zstd",
+    "compression_level": dict.fromkeys(schema.PEAKS.names, 1) | {"frame": 3},
+    "use_dictionary": ["frame", "scan"],
+    "column_encoding": {k: v for k, v in _POINTS["column_encoding"].items() if k != "scan"},
 }
 _ROW_GROUP_ROWS = 2**18
 # One spectrum is looked up in these by the statistics of their row groups.
@@ -54,14 +61,18 @@ class WrittenFile(NamedTuple):
 
 
 def write_file(
-    stage: Path, table: str, file: str, parts: Iterable[pa.Table | pa.RecordBatch]
+    stage: Path,
+    table: str,
+    file: str,
+    parts: Iterable[pa.Table | pa.RecordBatch],
+    compact: bool = False,
 ) -> WrittenFile:
     """Write one staged file. In a table of points, each part becomes a row group."""
     is_points = table in schema.POINT_TABLES
     # A cluster may run a task twice at once, so the file only takes its name when it is whole.
     unfinished = stage / f"{os.urandom(8).hex()}.tmp"
     rows = 0
-    settings = _COMMON | (_POINTS if is_points else {})
+    settings = _COMMON | ((_COMPACT_POINTS if compact else _POINTS) if is_points else {})
     with (
         pa.OSFile(str(unfinished), "wb") as sink,
         pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer,
@@ -86,16 +97,6 @@ def flush_file(path: Path) -> None:
     # Windows only flushes a file that is open for writing.
     with path.open("r+b") as stream:
         os.fsync(stream.fileno())
-
-
-def flush_folder(path: Path) -> None:
-    """Make the names in a folder durable, on the systems that have a call for it."""
-    with suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _even_rows(table: str, rows: int) -> int:

@@ -35,8 +35,8 @@ def with_words(data: NDArray[np.uint8]) -> tuple[NDArray[np.uint8], NDArray[np.u
 def decompress(
     source: NDArray[np.uint8],
     source_words: NDArray[np.uint64],
-    begin: int,
-    stop: int,
+    begin: int | np.int64,
+    stop: int | np.int64,
     out: NDArray[np.uint8],
     words: NDArray[np.uint64],
 ) -> int:

@@ -1,14 +1,13 @@
 """The blocks in MSProfile.bin and MSPeak.bin, checked against the index."""
 
 import struct
-import threading
 from contextlib import ExitStack, closing, suppress
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import pooled
+from tims2parquet.arrays import scratch
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.limits import MAX_BLOCK_BYTES, MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
 from tims2parquet.points import Columns
@@ -22,8 +21,6 @@ _RUN_LENGTH_HEADER = struct.Struct("<16xIi")
 _RUN_LENGTH_MARK = 0x90 << 24
 # However the 16 bytes of an axis are compressed, they and the next token lie within this.
 _HEAD_BYTES = 128
-
-_per_thread = threading.local()
 
 
 class Block(NamedTuple):
@@ -103,7 +100,7 @@ class Storage:
         if layout.compression != LZF or size > lzf.MAX_EXPANSION * block.bytes:
             raise _mismatch(block)
         require_within(size, MAX_BLOCK_BYTES, "bytes")
-        expanded = _scratch(size + lzf.SPARE_BYTES)
+        expanded = scratch("lzf", size + lzf.SPARE_BYTES, np.uint8)
         found = lzf.decompress(*lzf.with_words(stored), 0, len(stored), *lzf.with_words(expanded))
         if found == lzf.CORRUPT:
             raise CorruptDataError("it is not valid LZF data")
@@ -148,12 +145,6 @@ def decode_list(data: NDArray[np.uint8], block: Block, layout: Format, out: Colu
     # Widening a corrupt float can signal; the caller refuses what is not finite.
     with np.errstate(invalid="ignore"):
         out.mz[:], out.intensity[:] = x, y
-
-
-def _scratch(size: int) -> NDArray[np.uint8]:
-    if len(getattr(_per_thread, "scratch", ())) < size:
-        _per_thread.scratch = pooled(size, np.uint8)
-    return _per_thread.scratch[:size]
 
 
 def _mismatch(block: Block) -> CorruptDataError:
