@@ -2,7 +2,7 @@
 
 A block is far larger than the processor's caches, so it is sorted in two steps that each fit:
 every chunk is dealt into coarse buckets as it arrives, and later each bucket is counted out.
-Both steps wait on memory more than they compute, so a point is packed into 16 bytes between them.
+Both steps wait on memory more than they compute, so a point is packed into 12 bytes between them.
 """
 
 from collections.abc import Iterator
@@ -24,11 +24,11 @@ _PLACE_BITS = 32 - _KEY_BITS
 _KEYS_PER_ROOT_MZ = 8192.0
 
 
-def _record(shape: Shape) -> np.dtype[np.void]:
+def _record(shape: Shape, intensity: type) -> np.dtype[np.void]:
     """From its highest bits, `tag` has the frame within its hand, the scan, and the key within
     its bucket. A hand is as many frames as the tag has room for."""
     mz = STORED_MZ if shape.has_tof else np.float64
-    return np.dtype([("tag", np.uint32), ("mz", mz), ("intensity", np.float64)], align=True)
+    return np.dtype([("tag", np.uint32), ("intensity", intensity), ("mz", mz)], align=True)
 
 
 class Block:
@@ -40,7 +40,7 @@ class Block:
     def __init__(self, axes: Axes, shape: Shape, capacity: int) -> None:
         self._axes, self._shape = axes, shape
         self._scan_bits = axes.most_scans.bit_length() if shape.has_scan else 0
-        self._records = scratch("block", capacity, _record(shape))
+        self._records = scratch("block", capacity, _record(shape, np.float32))
         self.clear()
 
     def clear(self) -> None:
@@ -52,23 +52,31 @@ class Block:
     def add(self, chunk: Chunk) -> None:
         end = self.count + len(chunk.columns.mz)
         if end > len(self._records):
-            larger = pooled(end + end // 2, self._records.dtype)
-            larger[: self.count] = self._records[: self.count]
-            self._records = larger
+            self._move(end + end // 2, self._records.dtype, self.count)
         scan, keys, mz, intensity = chunk.columns
         if not self._shape.has_tof:
             keys = (np.sqrt(mz.clip(0)) * _KEYS_PER_ROOT_MZ).clip(0, MAX_TOF_INDEX).astype(np.int32)
         hand = 1 << (_PLACE_BITS - self._scan_bits)
         for first in range(0, len(chunk.rows), hand):
             offsets = chunk.offsets[first : first + hand + 1]
-            starts = np.zeros(_BUCKETS + 1, np.int32)
-            starts[0] = self.count + offsets[0]
-            points = (scan, keys, mz, intensity)
-            _deal(offsets, self._scan_bits, *points, starts, starts.copy(), self._records)
+            starts, cursors = (np.empty(_BUCKETS + 1, np.int32) for _ in range(2))
+            arguments = (offsets, self.count, self._scan_bits, scan, keys, mz, intensity)
+            if not _deal(*arguments, starts, cursors, self._records):
+                self._move(
+                    len(self._records), _record(self._shape, np.float64), self.count + offsets[0]
+                )
+                _deal(*arguments, starts, cursors, self._records)
             self._bucket_starts.append(starts)
             self._first_frames.append(len(self.rows) + first)
         self.rows = np.concatenate([self.rows, chunk.rows])
         self.count = end
+
+    def _move(self, capacity: int, record: np.dtype[np.void], kept: int) -> None:
+        """Into records that are more, or wider for an intensity that float32 cannot hold."""
+        records = np.empty(capacity, record)
+        for name in ("tag", "intensity", "mz"):
+            records[name][:kept] = self._records[name][:kept]
+        self._records = records
 
     def tiles(self, tile_rows: int, with_mobility: bool = True) -> Iterator[pa.RecordBatch]:
         """The rows of `peaks` in sorted order, in batches of about `tile_rows`."""
@@ -98,7 +106,10 @@ class Block:
                 sources,
                 np.empty(_BUCKET_KEYS, np.uint32),
                 frame,
-                *columns,
+                columns.scan,
+                columns.tof,
+                columns.mz,
+                columns.intensity,
                 mobility,
             )
             tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
@@ -108,6 +119,7 @@ class Block:
 @kernel
 def _deal(
     offsets: NDArray[np.int64],
+    first_record: int,
     scan_bits: int,
     scan: NDArray[np.int32],
     keys: NDArray[np.int32],
@@ -116,7 +128,10 @@ def _deal(
     starts: NDArray[np.int32],
     cursors: NDArray[np.int32],
     records: NDArray[np.void],
-) -> None:
+) -> bool:
+    """Deal one hand. Tells whether the records hold its intensities exactly."""
+    starts[:] = 0
+    starts[0] = first_record + offsets[0]
     for i in range(np.uint64(offsets[0]), np.uint64(offsets[-1])):
         starts[np.uint64(((keys[i] & MAX_TOF_INDEX) >> _KEY_BITS) + 1)] += 1
     for bucket in range(_BUCKETS):
@@ -125,7 +140,7 @@ def _deal(
     # Memory is prefetched for this pass in order, but would not be for the scattered writes below.
     for i in range(np.uint64(starts[0]), np.uint64(starts[-1]), np.uint64(4)):
         records[i]["tag"] = 0
-    scan_mask = (1 << scan_bits) - 1
+    scan_mask, is_exact = (1 << scan_bits) - 1, True
     for k in range(len(offsets) - 1):
         for i in range(np.uint64(offsets[k]), np.uint64(offsets[k + 1])):
             key = keys[i] & MAX_TOF_INDEX
@@ -136,6 +151,8 @@ def _deal(
             record["tag"] = place << _KEY_BITS | key & (_BUCKET_KEYS - 1)
             record["mz"] = mz[i]
             record["intensity"] = intensity[i]
+            is_exact &= record["intensity"] == intensity[i]
+    return is_exact
 
 
 @kernel

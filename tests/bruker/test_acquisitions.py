@@ -7,6 +7,7 @@ from helpers import edit, sorted_points
 
 import tims2parquet as t2p
 from tims2parquet.conversion import blocks
+from tims2parquet.readers.bruker import spectra as bruker_spectra
 from tims2parquet.simulate import BRUKER_MODES
 
 TDF_VARIANTS = [
@@ -23,6 +24,7 @@ TDF_VARIANTS = [
 def several_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_POINTS", 4_000)
     monkeypatch.setattr(blocks, "TILE_ROWS", 1_000)
+    monkeypatch.setattr(bruker_spectra, "_PART_SELECTIONS", 40)
 
 
 def converted(run, **options):

@@ -56,7 +56,7 @@ def test_conversion_stores_findings_and_prints_warnings(simulated, command, tmp_
 def test_an_unknown_model_needs_consent_to_be_approximated(simulated, tmp_path):
     run = simulated().path
     edit(run, "UPDATE MzCalibration SET ModelType = 9")
-    with pytest.raises(t2p.ConversionError, match="unknown model type 9.*--approximate-calib"):
+    with pytest.raises(t2p.ConversionError, match=r"unknown model type 9.*--approximate-calib"):
         t2p.convert(run, tmp_path / "out")
     t2p.convert(run, tmp_path / "out", approximate_calibration=True)
     dataset = t2p.open_dataset(tmp_path / "out")

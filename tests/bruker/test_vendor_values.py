@@ -99,7 +99,9 @@ def test_tsf_centroids_are_the_vendors(shared_runs, real_dataset):
 
 
 def mzml_spectra(path):
-    for element in ElementTree.parse(gzip.open(path)).iterfind(".//{*}spectrum"):
+    for element in ElementTree.fromstring(gzip.decompress(path.read_bytes())).iterfind(
+        ".//{*}spectrum"
+    ):
         terms = {e.get("name"): e.get("value") for e in element.iter() if e.get("name")}
         arrays = [
             np.frombuffer(zlib.decompress(base64.b64decode(binary.text)))

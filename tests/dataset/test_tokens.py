@@ -134,7 +134,7 @@ def test_frames_stand_for_each_of_their_spectra(dataset):
 
 
 def test_peaks_stand_for_their_spectrum_or_else_their_frame(dataset):
-    chosen = "SELECT * FROM peaks WHERE ms_level = 2 AND tof % 7 = 0 AND run = 'dia.d' OR frame = 3 OR run = 'image.d'"
+    chosen = "FROM peaks WHERE tof % 7 = 0 AND run = 'dia.d' OR frame = 3 OR run = 'image.d'"
     expected = dataset.sql(f"""
         SELECT DISTINCT p.run, s.spectrum, CASE WHEN s.spectrum IS NULL THEN p.frame END
         FROM ({chosen}) p LEFT JOIN selections s ON s.run = p.run AND s.frame = p.frame

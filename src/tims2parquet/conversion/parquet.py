@@ -71,15 +71,15 @@ def write_file(
     is_points = table in schema.POINT_TABLES
     # A cluster may run a task twice at once, so the file only takes its name when it is whole.
     unfinished = stage / f"{os.urandom(8).hex()}.tmp"
-    rows = 0
+    rows, most_rows = 0, _LOOKUP_ROWS.get(table, _ROW_GROUP_ROWS)
     settings = _COMMON | ((_COMPACT_POINTS if compact else _POINTS) if is_points else {})
     with (
         pa.OSFile(str(unfinished), "wb") as sink,
         pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer,
     ):
         writer.add_key_value_metadata({VERSION_KEY: str(schema.FORMAT_VERSION)})
-        for part in parts if is_points else _gathered(parts):
-            writer.write(part, row_group_size=_even_rows(table, len(part)))
+        for part in parts if is_points else _gathered(parts, most_rows):
+            writer.write(part, row_group_size=_even_rows(len(part), most_rows))
             rows += len(part)
     written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum(unfinished))
     for folder in reversed(Path(table, file).parents[:-1]):
@@ -99,18 +99,18 @@ def flush_file(path: Path) -> None:
         os.fsync(stream.fileno())
 
 
-def _even_rows(table: str, rows: int) -> int:
+def _even_rows(rows: int, most: int) -> int:
     """A row group size that leaves no small remainder."""
-    groups = -(-rows // _LOOKUP_ROWS.get(table, _ROW_GROUP_ROWS))
+    groups = -(-rows // most)
     return -(-rows // groups)
 
 
-def _gathered(parts: Iterable[pa.Table]) -> Iterable[pa.Table]:
+def _gathered(parts: Iterable[pa.Table], most_rows: int) -> Iterable[pa.Table]:
     """Join small parts, so that they do not become small row groups."""
     waiting: list[pa.Table] = []
     for part in chain(parts, [None]):
         if part is not None and len(part):
             waiting.append(part)
-        if waiting and (part is None or 2 * sum(map(len, waiting)) >= _ROW_GROUP_ROWS):
+        if waiting and (part is None or 2 * sum(map(len, waiting)) >= most_rows):
             yield pa.concat_tables(waiting)
             waiting = []

@@ -1,7 +1,8 @@
 """Writing every table of one run into a staging folder."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -21,13 +22,14 @@ from tims2parquet.errors import Finding
 from tims2parquet.layout import table_file_name
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import mark_incomplete
-from tims2parquet.readers.summary import count_mismatches, summarise
+from tims2parquet.readers.summary import count_mismatches, count_spectra, summarise
 
 
 @dataclass(frozen=True)
 class _WrittenTables:
     files: list[WrittenFile]
     paths: list[Path]
+    spectra: Counter[str]
 
 
 class Staging:
@@ -54,22 +56,24 @@ class Staging:
         total = sum(plan.estimated_points + 1 for plan in plans)
         tasks: list[Future[Any]] = []
         try:
-            for tables in (
-                ["properties"],
-                ["spectra", "selections", "windows", "segments", "metadata"],
-            ):
-                tasks.append(workers.submit(_write_tables, run, stamp, stage, tables))
+            # One task, since two threads that both read a database row by row fight for the GIL.
+            tasks.append(workers.submit(_write_tables, run, stamp, stage))
             for plan in plans:
                 tasks.append(workers.submit(write_block, run, stamp, plan, stage, self._compact))
-            for plan, task in zip(plans, tasks[2:], strict=True):
+            for plan, task in zip(plans, tasks[1:], strict=True):
                 block = task.result()
+                if tasks[0].done():
+                    # A fault in the database need not wait for every block.
+                    tasks[0].result()
                 self._note_block(plan, block)
                 advance((plan.estimated_points + 1) / total, sum(block.counts))
-            for task in tasks[:2]:
-                self._note_files(task.result().files)
+            tables = tasks[0].result()
         finally:
             _abandon(tasks)
-        return self._write_last_tables()
+        self._note_files(tables.files)
+        if self._bad_frames:
+            self._note_files(_write_index(run, stage, list(self._bad_frames))[0])
+        return self._write_last_tables(tables.spectra)
 
     def _note_files(self, files: Iterable[WrittenFile]) -> None:
         for written in files:
@@ -89,7 +93,7 @@ class Staging:
         self._note_files([written])
         return written
 
-    def _write_last_tables(self) -> tuple[dict[str, Any], list[Finding]]:
+    def _write_last_tables(self, spectra: Counter[str]) -> tuple[dict[str, Any], list[Finding]]:
         run, skipped = self._run, list(self._bad_frames)
         columns: dict[str, Any] = {
             "skipped": np.isin(run.axes.frame_ids, np.array(skipped, np.int64))
@@ -102,9 +106,6 @@ class Staging:
             if not self._counts[table].any():
                 self._write(table, schema.PEAKS.empty_table(), f"ms_level=1/{table_file_name()}")
         frames = schema.with_columns(run.frames, **columns)
-        spectra, selections = run.spectrum_index()
-        if skipped:
-            self._write("spectra", mark_incomplete(spectra, selections, skipped))
         findings = run.findings() + list(self._bad_frames.values())
         is_read = ~numbers(frames["skipped"], np.bool_)
         findings += count_mismatches(run.frames.filter(is_read), self._counts["peaks"][is_read])
@@ -129,13 +130,33 @@ class Staging:
         return row, findings
 
 
-def _write_tables(run: Run, stage: Path, tables: list[str]) -> _WrittenTables:
-    files = []
-    for table in tables:
-        is_indexed = table in ("spectra", "selections")
-        parts = [getattr(run.spectrum_index(), table)] if is_indexed else run.table_parts(table)
-        files.append(write_file(stage, table, table_file_name(), parts))
-    return _WrittenTables(files, [written.path_in(stage) for written in files])
+def _write_index(
+    run: Run, stage: Path, skipped: list[int | None]
+) -> tuple[list[WrittenFile], Counter[str]]:
+    selections, counts = [], Counter[str]()
+
+    def spectra() -> Iterator[pa.Table]:
+        for part in run.spectrum_parts():
+            selections.append(part.selections)
+            counts.update(count_spectra(part.spectra))
+            yield mark_incomplete(*part, skipped)
+
+    files = [
+        write_file(stage, table, table_file_name(), parts)
+        for table, parts in (("spectra", spectra()), ("selections", selections))
+    ]
+    return files, counts
+
+
+def _write_tables(run: Run, stage: Path) -> _WrittenTables:
+    files, counts = _write_index(run, stage, [])
+    files += [
+        write_file(stage, table, table_file_name(), run.table_parts(table))
+        for table in ("windows", "segments", "metadata", "properties")
+    ]
+    # Otherwise the pool keeps this memory for half a minute, while blocks take their own.
+    pa.default_memory_pool().release_unused()
+    return _WrittenTables(files, [written.path_in(stage) for written in files], counts)
 
 
 def _abandon(tasks: list[Future[Any]]) -> None:

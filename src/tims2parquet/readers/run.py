@@ -1,6 +1,7 @@
 """The protocol that every vendor's reader follows."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -10,12 +11,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tims2parquet import schema
 from tims2parquet.errors import Finding
 from tims2parquet.options import ReadOptions
 from tims2parquet.points import Axes, PointBuffer
 from tims2parquet.readers import streaming
 from tims2parquet.readers.discovery import run_name
-from tims2parquet.readers.summary import summarise
+from tims2parquet.readers.summary import count_spectra, summarise
 
 
 class SpectrumIndex(NamedTuple):
@@ -51,8 +53,8 @@ class Run(ABC):
         """What the run's index shows to be wrong or notable, without decoding any frame."""
 
     @abstractmethod
-    def spectrum_index(self) -> SpectrumIndex:
-        """Every spectrum, and the frames and scans that feed it."""
+    def spectrum_parts(self) -> Iterator[SpectrumIndex]:
+        """Every spectrum, with the frames and scans that feed it, in bounded parts."""
 
     @abstractmethod
     def table_parts(self, table: str) -> Iterator[pa.Table]:
@@ -81,9 +83,19 @@ class Run(ABC):
     def axes(self) -> Axes:
         return Axes(self.frames, self.mobilities)
 
+    def spectrum_index(self) -> SpectrumIndex:
+        """The whole `spectra` and `selections` tables."""
+        empty = SpectrumIndex(schema.SPECTRA.empty_table(), schema.SELECTIONS.empty_table())
+        return SpectrumIndex(
+            *map(pa.concat_tables, zip(empty, *self.spectrum_parts(), strict=True))
+        )
+
     def summary(self) -> dict[str, Any]:
         """The run's row of `runs`, as far as it is known without decoding."""
-        return summarise(self.header, self.frames, self.spectrum_index().spectra)
+        counts = sum(
+            (count_spectra(part.spectra) for part in self.spectrum_parts()), Counter[str]()
+        )
+        return summarise(self.header, self.frames, counts)
 
     def peaks(
         self,

@@ -1,5 +1,6 @@
 """The run summary, from the tables that every reader gives."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,17 @@ from tims2parquet import schema
 from tims2parquet.arrays import numbers
 from tims2parquet.errors import Finding
 
+_OF_SPECTRA = ("spectrum_count", "ms1_spectra", "ms2_spectra", "precursor_count")
 
-def summarise(header: dict[str, Any], frames: pa.Table, spectra: pa.Table) -> dict[str, Any]:
+
+def count_spectra(spectra: pa.Table) -> Counter[str]:
+    """What some rows of `spectra` add to the summary."""
+    levels = (_count(spectra["ms_level"], level) for level in (1, 2))
+    counts = len(spectra), *levels, pc.count(spectra["precursor"]).as_py()
+    return Counter(dict(zip(_OF_SPECTRA, counts, strict=True)))
+
+
+def summarise(header: dict[str, Any], frames: pa.Table, spectra: Counter[str]) -> dict[str, Any]:
     """A reader's header with counts and ranges added, in the order of the `runs` columns."""
     polarities = sorted(pc.unique(frames["polarity"].drop_null()).to_pylist())
     known = {
@@ -23,10 +33,7 @@ def summarise(header: dict[str, Any], frames: pa.Table, spectra: pa.Table) -> di
         "pasef_frames": _count(frames["scan_type"], "dda_pasef"),
         "dia_frames": _count(frames["scan_type"], "dia_pasef"),
         "skipped_frames": _count(frames["skipped"], True),
-        "spectrum_count": len(spectra),
-        "ms1_spectra": _count(spectra["ms_level"], 1),
-        "ms2_spectra": _count(spectra["ms_level"], 2),
-        "precursor_count": pc.count(spectra["precursor"]).as_py(),
+        **{name: spectra[name] for name in _OF_SPECTRA},
         "dia_window_groups": pc.count_distinct(frames["window_group"]).as_py(),
         "maldi_spots": pc.count_distinct(frames["spot"]).as_py(),
         "peak_count": pc.sum(frames["peak_count"], skip_nulls=False, min_count=0).as_py(),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -66,12 +65,8 @@ class AgilentRun(Run):
     def findings(self) -> list[Finding]:
         return list(self._folder.findings)
 
-    def spectrum_index(self) -> SpectrumIndex:
-        return self._spectrum_index
-
-    @cached_property
-    def _spectrum_index(self) -> SpectrumIndex:
-        return build_index(self.frames, self._plan.spectra)
+    def spectrum_parts(self) -> Iterator[SpectrumIndex]:
+        yield build_index(self.frames, self._plan.spectra)
 
     def table_parts(self, table: str) -> Iterator[pa.Table]:
         if table == "segments":

@@ -1,5 +1,6 @@
 """The frames in `analysis.tdf_bin` or `analysis.tsf_bin`, checked against the index."""
 
+import math
 import struct
 import threading
 from collections.abc import Iterator
@@ -37,11 +38,14 @@ class Blobs:
 
     def __init__(self, file: BinaryFile, offsets: NDArray[np.float64], peaks: NDArray[np.float64]):
         self._file = file
-        self._offsets = [None if offset != offset else int(offset) for offset in offsets.tolist()]
-        self._peaks = [int(count) for count in np.nan_to_num(peaks).tolist()]
+        self._offsets, self._peaks = offsets, np.nan_to_num(peaks)
+
+    def _offset(self, row: int) -> int | None:
+        offset = self._offsets.item(row)
+        return None if math.isnan(offset) else int(offset)
 
     def header(self, row: int) -> tuple[int, int]:
-        offset = self._offsets[row]
+        offset = self._offset(row)
         if offset is None:
             return HEADER.size, 0
         byte_count, second = HEADER.unpack(self._file.read(offset, HEADER.size))
@@ -117,7 +121,7 @@ class Blobs:
         buffer.commit(codecs.decode_profile(planes, tof, intensity))
 
     def _blob(self, row: int) -> tuple[memoryview, int, int]:
-        offset, peaks = self._offsets[row], self._peaks[row]
+        offset, peaks = self._offset(row), int(self._peaks.item(row))
         require_within(peaks, MAX_PEAKS_PER_FRAME, "peaks")
         byte_count, second = self.header(row)
         return (

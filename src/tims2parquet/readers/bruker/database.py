@@ -17,6 +17,8 @@ from tims2parquet.errors import RunError
 # SQLite's integers in these tables are far below 2^53, so one type serves, with NaN for NULL.
 Numbers = dict[str, NDArray[np.float64]]
 
+_PART_ROWS = 2**14
+
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
@@ -78,17 +80,26 @@ class Database:
         with self.connect() as connection:
             return connection.execute(self._select(table, names, order)).fetchall()
 
-    def numbers(self, table: str, names: Sequence[str], order: str = "") -> Numbers:
-        flat = np.empty(0)
+    def numbers(
+        self, table: str, names: Sequence[str], order: str = "", where: str = "1"
+    ) -> Numbers:
+        columns = np.empty((len(names), 0))
         if self.columns(table):
             with self.connect() as connection:
-                cursor = connection.execute(self._select(table, names, order))
-                try:
-                    flat = np.fromiter(chain.from_iterable(cursor), np.float64)
-                except ValueError as error:
-                    raise self.damaged(f"{table} has text for a number ({error})") from None
-        columns = np.ascontiguousarray(flat.reshape(-1, len(names)).T)
-        columns[np.isinf(columns)] = np.nan
+                ((count,),) = connection.execute(
+                    f"SELECT count(*) FROM {quoted(table)} WHERE {where}"
+                )
+                columns = np.empty((len(names), count))
+                cursor = connection.execute(self._select(table, names, order, where))
+                flat = chain.from_iterable(cursor)
+                # In parts, so that a table of a million rows is in memory only once.
+                for start in range(0, count, _PART_ROWS):
+                    part = columns[:, start : start + _PART_ROWS]
+                    try:
+                        part.T.flat = np.fromiter(flat, np.float64, part.size)
+                    except ValueError as error:
+                        raise self.damaged(f"{table} lacks a number ({error})") from None
+                    part[np.isinf(part)] = np.nan
         return dict(zip(names, columns, strict=True))
 
     def settings(self) -> dict[str, str]:
@@ -96,9 +107,10 @@ class Database:
         rows = self.rows("GlobalMetadata", ["Key", "Value"])
         return {str(key): str(value) for key, value in rows if value is not None}
 
-    def _select(self, table: str, names: Sequence[str], order: str) -> str:
+    def _select(self, table: str, names: Sequence[str], order: str, where: str = "1") -> str:
         selected = ", ".join(quoted(name) if self.has(table, name) else "NULL" for name in names)
-        return f"SELECT {selected} FROM {quoted(table)}" + (f" ORDER BY {order}" if order else "")
+        ordering = f" ORDER BY {order}" if order else ""
+        return f"SELECT {selected} FROM {quoted(table)} WHERE {where}{ordering}"
 
 
 def as_number(text: object) -> float:

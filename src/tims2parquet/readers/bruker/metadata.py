@@ -13,7 +13,7 @@ from tims2parquet.arrays import positions_in
 from tims2parquet.readers.bruker.database import Database, Numbers, quoted, take
 from tims2parquet.readers.bruker.frames import MAPPED_COLUMNS
 
-_PART_ROWS = 2**17
+_PART_ROWS = 2**16
 
 # Other tables of the dataset hold these whole.
 _MAPPED_TABLES = {

@@ -30,7 +30,10 @@ class MzModels:
     def __init__(self, database: Database, frames: Numbers, settings: dict[str, str]) -> None:
         table = database.numbers("MzCalibration", _COLUMNS)
         positions = positions_in(table["Id"], frames["MzCalibration"])
-        self._own = own = {name: take(values, positions) for name, values in table.items()}
+        own = {name: take(values, positions) for name, values in table.items()}
+        self._ids, self._types = own["Id"], own["ModelType"]
+        self._is_usual = (own["C7"] == _COEFFICIENTS) & (own["C3"] == own["C0"])
+        self._is_usual &= own["C4"] == own["C2"]
         self._values, self._lengths = _parameters(own, frames)
         self._exact = np.isin(own["ModelType"], (1, 2)) & _is_solvable(self._values, settings)
         self._exact &= (own["DigitizerTimebase"] > 0) & (own["C1"] > 0)
@@ -65,7 +68,7 @@ class MzModels:
         return [Finding("calibration_unvalidated", "warning", message)] if unvalidated else []
 
     def conversion(self) -> str:
-        types = np.unique(self._own["ModelType"][self._exact])
+        types = np.unique(self._types[self._exact])
         used = [f"MzCalibration model type {kind:.0f}" for kind in types]
         return ", ".join(used + ["acquisition-range approximation"] * bool(self.unusable))
 
@@ -74,8 +77,8 @@ class MzModels:
             return None
         delay, timebase, c0, beta, c2, c3, mass_offset, *correction = self.of_row(0)[1].tolist()
         return {
-            "calibration_id": int(self._own["Id"][0]),
-            "model_type": int(self._own["ModelType"][0]),
+            "calibration_id": int(self._ids[0]),
+            "model_type": int(self._types[0]),
             "digitizer_timebase_ns": timebase,
             "digitizer_delay_ns": delay,
             "c0": c0,
@@ -89,9 +92,7 @@ class MzModels:
         }
 
     def _unvalidated(self) -> NDArray[np.bool_]:
-        own = self._own
-        usual = (own["C7"] == _COEFFICIENTS) & (own["C3"] == own["C0"]) & (own["C4"] == own["C2"])
-        return self._exact & (own["ModelType"] == 2) & ~usual
+        return self._exact & (self._types == 2) & ~self._is_usual
 
 
 def unusable_reason(

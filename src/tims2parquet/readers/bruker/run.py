@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from tims2parquet.readers.bruker.header import describe
 from tims2parquet.readers.bruker.mobility_models import MobilityModels, pressure_factors
 from tims2parquet.readers.bruker.mz_models import MzModels
 from tims2parquet.readers.bruker.selections import ScanRanges
-from tims2parquet.readers.bruker.spectra import build_index
+from tims2parquet.readers.bruker.spectra import index_parts
 from tims2parquet.readers.bruker.wal import open_database
 from tims2parquet.readers.discovery import Kind, entries
 from tims2parquet.readers.run import Run, SpectrumIndex
@@ -40,8 +39,7 @@ class BrukerRun(Run):
     def __init__(self, path: Path, kind: Kind, options: ReadOptions) -> None:
         super().__init__(path, options)
         self._kind = kind
-        self._index_lock = Lock()
-        self._index: tuple[SpectrumIndex, list[Finding]] | None = None
+        self._dangling: list[Finding] | None = None
         with ExitStack() as resources:
             self._open_files(resources)
             with self._database.interpreting():
@@ -113,7 +111,7 @@ class BrukerRun(Run):
         self.header["mobility_conversion"] = mobility.conversion()
         self.header["details"]["mobility_calibration"] = mobility.describe_first()
         scales = intensity_scales(stored, self._settings, self.options.stored_counts)
-        self._scans_and_scales = list(zip(scans.tolist(), scales.tolist(), strict=True))
+        self._scans, self._scales = scans, scales
         self._estimates = {"peaks": self._peak_counts, "centroids": np.full(count, -1)}
         return {
             **self._mz.columns(np.ones(count, bool)),
@@ -171,7 +169,10 @@ class BrukerRun(Run):
         self._findings.append(Finding("calibration_not_applied", "warning", message))
 
     def findings(self) -> list[Finding]:
-        findings = self._findings + self._indexed()[1]
+        if self._dangling is None:
+            with self._database.interpreting():
+                self._dangling = self._scan_ranges().dangling_references()
+        findings = self._findings + self._dangling
         if self.header["closed_properly"] is False:
             message = "the acquisition was not closed properly, so the run may be incomplete"
             findings.append(Finding("not_closed_properly", "warning", message))
@@ -188,15 +189,11 @@ class BrukerRun(Run):
             findings.append(Finding("index_ends_early", "warning", message))
         return findings
 
-    def spectrum_index(self) -> SpectrumIndex:
-        return self._indexed()[0]
-
-    def _indexed(self) -> tuple[SpectrumIndex, list[Finding]]:
-        with self._index_lock, self._database.interpreting():
-            if self._index is None:
-                ranges = self._scan_ranges()
-                self._index = build_index(ranges, self.frames), ranges.dangling_references()
-            return self._index
+    def spectrum_parts(self) -> Iterator[SpectrumIndex]:
+        with self._database.interpreting():
+            ranges = self._scan_ranges()
+            self._dangling = ranges.dangling_references()
+            yield from index_parts(ranges, self.frames)
 
     def _scan_ranges(self) -> ScanRanges:
         return ScanRanges(
@@ -219,9 +216,9 @@ class BrukerRun(Run):
 
     def read_frame(self, table: str, row: int, buffer: PointBuffer) -> None:
         if self._codec == _ZSTD:
-            self._blobs.read_zstd_frame(row, *self._scans_and_scales[row], buffer)
+            self._blobs.read_zstd_frame(row, self._scans.item(row), self._scales.item(row), buffer)
         elif self._codec == _LZF:
-            self._blobs.read_lzf_frame(row, *self._scans_and_scales[row], buffer)
+            self._blobs.read_lzf_frame(row, self._scans.item(row), self._scales.item(row), buffer)
         elif table == "peaks" and self._is_profile[row]:
             self._blobs.read_profile(row, self._samples, buffer)
         else:

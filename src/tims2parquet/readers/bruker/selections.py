@@ -55,14 +55,18 @@ class ScanRanges:
     def windows(self) -> Ranges:
         return self._read("DiaFrameMsMsWindows", "WindowGroup")
 
-    @cached_property
-    def precursors(self) -> Numbers:
-        return self.database.numbers("Precursors", _PRECURSOR_COLUMNS)
+    def precursors(self, ids: NDArray[np.float64]) -> Numbers:
+        """The rows of some ascending ids, with NaN for one that is missing."""
+        has_ids = len(ids) and self.database.has("Precursors", "Id")
+        span = f"Id BETWEEN {ids[0]} AND {ids[-1]}" if has_ids else "0"
+        stored = self.database.numbers("Precursors", _PRECURSOR_COLUMNS, where=span)
+        positions = positions_in(stored["Id"], ids)
+        return {name: take(values, positions) for name, values in stored.items()}
 
-    def usable(self, ranges: Ranges, msms_type: int) -> Ranges:
-        """The selections of frames that exist and are of this type."""
+    def usable(self, ranges: Ranges, msms_type: int) -> NDArray[np.bool_]:
+        """Which selections are of frames that exist and are of this type."""
         types = take(self.frames["MsMsType"], ranges["row"])
-        return subset(ranges, (types == msms_type) & is_range(ranges))
+        return (types == msms_type) & is_range(ranges)
 
     def mobility_at(self, rows: NDArray[np.int64], scans: NDArray[Any]) -> NDArray[np.float64]:
         return self.mobility.at(rows, scans) if self.mobility else np.full(len(rows), np.nan)
@@ -98,7 +102,8 @@ class ScanRanges:
             faults[f"{name} selections name a frame that is missing or not {name}"] = types != kind
             faults[f"{name} selections name scans that do not exist"] = beyond | ~is_range(ranges)
         named = self.pasef["owner"][~np.isnan(self.pasef["owner"])]
-        faults["PASEF selections name a missing precursor"] = ~np.isin(named, self.precursors["Id"])
+        known = self.database.numbers("Precursors", ["Id"])["Id"]
+        faults["PASEF selections name a missing precursor"] = positions_in(known, named) < 0
         dia_frames = self.database.numbers("DiaFrameMsMsInfo", ["Frame"])["Frame"]
         faults["DIA entries name a missing frame"] = ~np.isin(dia_frames, self.frames["Id"])
         groups = self.window_groups[self.frames["MsMsType"] == DIA_PASEF]
@@ -119,7 +124,9 @@ class ScanRanges:
         names = RENAMED | {parent: "parent", owner: "owner"}
         stored = self.database.numbers(table, list(names))
         ranges: Ranges = {ours: stored[theirs] for theirs, ours in names.items()}
-        ranges = subset(ranges, np.lexsort((ranges["scan_begin"], ranges["parent"])))
+        order = np.lexsort((ranges["scan_begin"], ranges["parent"]))
+        for values in ranges.values():
+            values[:] = values[order]
         firsts = np.searchsorted(ranges["parent"], ranges["parent"])
         return ranges | {"number": np.arange(len(firsts)) - firsts + 1}
 

@@ -1,5 +1,6 @@
 """Which spectra a Bruker run has, from its index alone. Built in bulk, a kind at a time."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet import schema
-from tims2parquet.arrays import offsets_of, positions_in, ranges
+from tims2parquet.arrays import offsets_of, positions_in, ranges, split_by_weight
 from tims2parquet.readers.bruker.database import take
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
 from tims2parquet.readers.bruker.mobility_models import ccs
@@ -17,6 +18,8 @@ from tims2parquet.readers.run import SpectrumIndex
 
 # Stepped methods have a few windows a frame and diagonal ones hundreds, one for each scan.
 _MOST_STEPPED_WINDOWS = 64
+_PART_SELECTIONS = 2**16
+_SPECTRA_A_FRAME = 2
 _ISOLATION = ("isolation_mz", "isolation_width", "collision_energy")
 
 
@@ -30,15 +33,42 @@ class _Kind(NamedTuple):
     owners: NDArray[np.int64]
 
 
-def build_index(source: ScanRanges, frames: pa.Table) -> SpectrumIndex:
-    pasef, prm = source.usable(source.pasef, DDA_PASEF), source.usable(source.prm, PRM_PASEF)
-    kinds = [
-        _whole_frames(source),
-        _precursors(source, subset(pasef, ~np.isnan(pasef["owner"]))),
-        _targets(source, subset(prm, ~np.isnan(prm["owner"]))),
-        *(_unowned(source, subset(table, np.isnan(table["owner"]))) for table in (pasef, prm)),
-        *_dia(source),
-    ]
+def index_parts(source: ScanRanges, frames: pa.Table) -> Iterator[SpectrumIndex]:
+    """The spectra that start in each stretch of frames. A long run has a million."""
+    pasef_starts = _starting_rows(source.pasef, source.usable(source.pasef, DDA_PASEF))
+    prm_starts = np.where(source.usable(source.prm, PRM_PASEF), source.prm["row"], -1)
+    starts = np.concatenate([pasef_starts, prm_starts])
+    weights = np.bincount(starts[starts >= 0], minlength=len(frames)) + _SPECTRA_A_FRAME
+    count = 0
+    for stretch in split_by_weight(weights, _PART_SELECTIONS):
+        pasef, prm = (
+            subset(table, (own >= stretch.start) & (own < stretch.stop))
+            for table, own in ((source.pasef, pasef_starts), (source.prm, prm_starts))
+        )
+        rows = np.arange(stretch.start, stretch.stop)
+        kinds = [
+            _whole_frames(source, rows),
+            _precursors(source, subset(pasef, ~np.isnan(pasef["owner"]))),
+            _targets(source, subset(prm, ~np.isnan(prm["owner"]))),
+            *(_unowned(source, subset(table, np.isnan(table["owner"]))) for table in (pasef, prm)),
+            *_dia(source, rows),
+        ]
+        part = _merged(source, frames, kinds, count)
+        count += len(part.spectra)
+        yield part
+
+
+def _starting_rows(pasef: Ranges, is_usable: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """The frame in which each selection's spectrum starts; -1 where it has none."""
+    rows = np.where(is_usable, pasef["row"], -1)
+    is_owned = is_usable & ~np.isnan(pasef["owner"])
+    _, first, owners = np.unique(pasef["owner"][is_owned], return_index=True, return_inverse=True)
+    rows[is_owned] = rows[is_owned][first][owners]
+    return rows
+
+
+def _merged(source: ScanRanges, frames: pa.Table, kinds: list[_Kind], first: int) -> SpectrumIndex:
+    """All kinds in the order of frame and scan, numbered from `first`."""
     rows, scans = (
         np.concatenate([k.firsts[name] for k in kinds]) for name in ("row", "scan_begin")
     )
@@ -51,11 +81,11 @@ def build_index(source: ScanRanges, frames: pa.Table) -> SpectrumIndex:
         name: np.concatenate([kind.selections[name] for kind in kinds])
         for name in ("row", *RENAMED.values())
     }
-    selections["spectrum"] = np.argsort(order)[owners]
+    selections["spectrum"] = first + np.argsort(order)[owners]
     selections["frame"] = source.frames["Id"][selections.pop("row")]
     selections = subset(selections, np.argsort(selections["spectrum"], kind="stable"))
     return SpectrumIndex(
-        schema.with_columns(spectra, spectrum=np.arange(len(spectra))),
+        schema.with_columns(spectra, spectrum=first + np.arange(len(spectra))),
         schema.build_table(schema.SELECTIONS, selections),
     )
 
@@ -92,9 +122,9 @@ def _known_charge(charge: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(charge == 0, np.nan, charge)
 
 
-def _whole_frames(source: ScanRanges) -> _Kind:
+def _whole_frames(source: ScanRanges, rows: NDArray[np.int64]) -> _Kind:
     types, ids = source.frames["MsMsType"], source.frames["Id"]
-    rows = np.flatnonzero(~np.isin(types, (DDA_PASEF, DIA_PASEF, PRM_PASEF)))
+    rows = rows[~np.isin(types[rows], (DDA_PASEF, DIA_PASEF, PRM_PASEF))]
     names = ["Frame", "Parent", "TriggerMass", "IsolationWidth", "PrecursorCharge"]
     stored = source.database.numbers("FrameMsMsInfo", [*names, "CollisionEnergy"])
     positions = np.where(types[rows] == MS1, -1, positions_in(stored["Frame"], ids[rows]))
@@ -116,8 +146,7 @@ def _whole_frames(source: ScanRanges) -> _Kind:
 def _precursors(source: ScanRanges, selections: Ranges) -> _Kind:
     ids, first, owners = np.unique(selections["owner"], return_index=True, return_inverse=True)
     firsts = subset(selections, first)
-    positions = positions_in(source.precursors["Id"], ids)
-    own = {name: take(values, positions) for name, values in source.precursors.items()}
+    own = source.precursors(ids)
     mz = np.where(own["MonoisotopicMz"] > 0, own["MonoisotopicMz"], own["LargestPeakMz"])
     charge = _known_charge(own["Charge"])
     parent_rows = positions_in(source.frames["Id"], own["Parent"])
@@ -171,11 +200,11 @@ def _unowned(source: ScanRanges, selections: Ranges) -> _Kind:
     return _one_each(selections, {"native_id": ids, **bounds})
 
 
-def _dia(source: ScanRanges) -> tuple[_Kind, _Kind]:
+def _dia(source: ScanRanges, rows: NDArray[np.int64]) -> tuple[_Kind, _Kind]:
     windows = subset(source.windows, is_range(source.windows))
     groups, starts, counts = np.unique(windows["parent"], return_index=True, return_counts=True)
     group_of_row = positions_in(groups, source.window_groups)
-    rows = np.flatnonzero(group_of_row >= 0)
+    rows = rows[group_of_row[rows] >= 0]
     is_diagonal = counts[group_of_row[rows]] > _MOST_STEPPED_WINDOWS
 
     own_groups = group_of_row[rows[~is_diagonal]]
