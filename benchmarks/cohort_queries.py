@@ -1,19 +1,17 @@
-"""Time chromatograms and target lists on a converted dataset, beside the same peaks from a peer.
-
-python benchmarks/cohort_queries.py DATASET [PEER.parquet ...]
-"""
+"""Chromatograms, target lists and spectra from a cohort, beside the same peaks from the peers."""
 
 import os
-import sys
-import time
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 import duckdb
 import numpy as np
+import peers
 import polars as pl
+from measuring import Bench, Figure, duration, faster, seconds_of
+from spectra import single_spectra
 
 import tims2parquet as t2p
 from tims2parquet.layout import partition
@@ -25,62 +23,60 @@ TARGET_COUNT = 1_000
 RUN_COUNT = 1_000
 
 
-class Result(NamedTuple):
-    """The target is met if `reference / ours` is at least `target`."""
-
-    label: str
-    ours: float
-    reference: float
-    target: float
+RUNS, MILLIONS_A_RUN = 20, 50
 
 
 def best_seconds(calls: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    """Wall time for each call. They take turns, so that a busy machine slows them alike."""
-
-    def seconds(call: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        call()
-        return time.perf_counter() - start
-
-    times = [[seconds(call) for call in calls] for _ in range(rounds)]
+    """Wall time for each call. They take turns, so that a slow spell hits them alike."""
+    times = [[seconds_of(call) for call in calls] for _ in range(rounds)]
     return [min(own) for own in zip(*times, strict=True)]
 
 
-def chromatogram(dataset: t2p.Dataset, peer: str, files: Sequence[Path]) -> list[Result]:
-    """The peer's files, one for each run, have `mz`, `intensity`, and `frame` or `rt`."""
-    paths, connection = [str(file) for file in files], duckdb.connect()
-    key = "frame" if "frame" in pl.read_parquet_schema(paths[0]) else "rt"
+def chromatogram(dataset: t2p.Dataset, peer: str, files: list[str]) -> Iterator[Figure]:
+    """opentimspy's files have a row for each peak, and openmassspec-io's for each spectrum."""
+    points, theirs = (
+        f"read_parquet({files}, filename = true)",
+        pl.scan_parquet(files, include_file_paths="run"),
+    )
+    if peer == "openmassspec-io":
+        lists = "unnest(mz) AS mz, unnest(intensity) AS intensity"
+        points = f"(SELECT filename, index AS frame, {lists} FROM {points} WHERE ms_level = 1)"
+        theirs = theirs.filter(pl.col("ms_level") == 1)
+        theirs = theirs.select("run", "mz", "intensity", frame="index").explode("mz", "intensity")
+    connection = duckdb.connect()
     query = (
-        f"SELECT filename, {key}, sum(intensity) FROM read_parquet({paths}, filename = true) "
+        f"SELECT filename, frame, sum(intensity) FROM {points} "
         f"WHERE mz BETWEEN {LOWER} AND {UPPER} GROUP BY ALL"
     )
-    in_window, total = pl.col("mz").is_between(LOWER, UPPER), pl.col("intensity").sum()
-    our_peaks = dataset.polars("peaks").filter(pl.col("ms_level") == 1, in_window)
-    their_peaks = pl.scan_parquet(paths, include_file_paths="run").filter(in_window)
-    in_duckdb = [lambda: dataset.xic(MZ, PPM), lambda: connection.execute(query).fetchall()]
-    in_polars = [
-        our_peaks.group_by("run", "frame").agg(total).collect,
-        their_peaks.group_by("run", key).agg(total).collect,
-    ]
-    return [
-        Result(f"{PPM} ppm chromatogram in {engine}, against {peer}", *best_seconds(calls, 3), 50)
-        for engine, calls in (("DuckDB", in_duckdb), ("polars", in_polars))
-    ]
+
+    def in_polars(peaks: pl.LazyFrame) -> pl.DataFrame:
+        chosen = peaks.filter(pl.col("mz").is_between(LOWER, UPPER)).group_by("run", "frame")
+        return chosen.agg(pl.col("intensity").sum()).collect(engine="streaming")
+
+    ours = dataset.polars("peaks").filter(pl.col("ms_level") == 1)
+    for engine, our_call, their_call in (
+        (
+            "DuckDB (`ds.xic`)",
+            lambda: dataset.xic(MZ, PPM),
+            lambda: connection.sql(query).fetchall(),
+        ),
+        ("polars", lambda: in_polars(ours), lambda: in_polars(theirs)),
+    ):
+        times = best_seconds([their_call, our_call, our_call, our_call], 3)
+        yield faster(f"{PPM} ppm chromatogram in {engine}", min(times[1:]), peer, times[0])
 
 
-def fragment_chromatogram(dataset: t2p.Dataset) -> list[Result]:
-    """Over the DIA runs, if there are any."""
+def fragment_chromatogram(dataset: t2p.Dataset) -> Figure:
     runs = [run for (run,) in dataset.sql("SELECT DISTINCT run FROM windows").fetchall()]
-    if not runs:
-        return []
     calls = [
         lambda: dataset.xic(MZ, PPM, precursor=PRECURSOR, runs=runs),
         lambda: dataset.xic(MZ, PPM, runs=runs),
     ]
-    return [Result("fragment chromatogram, against MS1", *best_seconds(calls, 7), 1)]
+    fragment, ms1 = best_seconds(calls, 7)
+    return faster("Fragment chromatogram in the DIA runs", fragment, "MS1 chromatogram", ms1)
 
 
-def target_list(dataset: t2p.Dataset) -> list[Result]:
+def target_list(dataset: t2p.Dataset) -> Iterator[Figure]:
     """Targets without time or mobility bounds, which leave no block out."""
     targets = {"mz": np.random.default_rng(0).uniform(350, 1400, TARGET_COUNT)}
     calls = [
@@ -89,13 +85,11 @@ def target_list(dataset: t2p.Dataset) -> list[Result]:
         lambda: dataset.sql("SELECT sum(intensity), sum(mz) FROM peaks").fetchall(),
     ]
     areas, traces, scan = best_seconds(calls, 2)
-    return [
-        Result(f"{what} of {TARGET_COUNT:,} targets, against 2 full scans", ours, 2 * scan, 1)
-        for what, ours in (("areas", areas), ("traces", traces))
-    ]
+    for what, ours in (("Areas", areas), ("Traces", traces)):
+        yield faster(f"{what} of {TARGET_COUNT:,} targets", ours, "2 full scans", 2 * scan)
 
 
-def opening(dataset: t2p.Dataset) -> list[Result]:
+def opening(dataset: t2p.Dataset) -> Figure:
     """On a dataset of links to one run's files. Opening reads no peaks, so their size is moot."""
     with TemporaryDirectory(dir=dataset.path.parent) as folder:
         for table in TABLES:
@@ -107,18 +101,27 @@ def opening(dataset: t2p.Dataset) -> list[Result]:
                     link.parent.mkdir(parents=True, exist_ok=True)
                     os.link(source / file, link)
         (ours,) = best_seconds([lambda: t2p.open_dataset(folder).runs], 3)
-    return [Result(f"opening {RUN_COUNT:,} runs, against 1 s", ours, 1, 1)]
+    return Figure(f"Open a dataset of {RUN_COUNT:,} runs", duration(ours))
 
 
-def measure(path: Path, peers: dict[str, Sequence[Path]]) -> list[Result]:
-    """`peers` has each peer's Parquet files of the dataset's runs, by the peer's name."""
-    with t2p.open_dataset(path) as dataset:
-        results = [row for peer in peers.items() for row in chromatogram(dataset, *peer)]
-        return [*results, *fragment_chromatogram(dataset), *target_list(dataset), *opening(dataset)]
-
-
-if __name__ == "__main__":
-    folder, *peer_files = map(Path, sys.argv[1:])
-    print(f"{'':56}{'ours, ms':>10}{'reference, ms':>15}{'ratio':>7}{'target':>8}")
-    for label, ours, theirs, target in measure(folder, {"peer": peer_files} if peer_files else {}):
-        print(f"{label:56}{ours * 1e3:10.1f}{theirs * 1e3:15.1f}{theirs / ours:7.2f}{target:8}")
+def cohort(bench: Bench) -> Iterator[Figure]:
+    out, files = bench.scratch("cohort"), {peer: [] for peer in peers.BATCHES}
+    for number in range(RUNS):
+        mode, seed = ("dda", "dia")[number % 2], bench.seed + number
+        run = bench.run(mode, MILLIONS_A_RUN, seed=seed, density=0.8 + 0.03 * number)
+        t2p.convert(run, out)
+        for peer, own in files.items():
+            own.append(str(out / f"{peer}-{number}.parquet"))
+            peers.convert(peer, run, Path(own[-1]))
+        shutil.rmtree(run)
+    label = f"{RUNS} runs of {bench.peaks(RUNS * MILLIONS_A_RUN)} in all"
+    yield Figure(f"**A cohort of {label}, half ddaPASEF and half diaPASEF**", "")
+    with t2p.open_dataset(out) as dataset:
+        for peer, own in files.items():
+            yield from chromatogram(dataset, peer, own)
+            for file in own:
+                Path(file).unlink()
+        yield fragment_chromatogram(dataset)
+        yield from target_list(dataset)
+        yield from single_spectra(bench, dataset)
+        yield opening(dataset)

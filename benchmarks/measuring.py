@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tims2parquet.simulate import simulate_bruker
-
 OURS = [sys.executable, "-m", "tims2parquet"]
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
 
@@ -78,7 +76,8 @@ class Bench:
         settings = {"peaks": int(millions * 1e6 * self.scale), "seed": self.seed} | options
         path = self.work / "_".join([mode, *(f"{k}{v}" for k, v in settings.items()), "run.d"])
         if not path.exists():
-            simulate_bruker(self.scratch("simulating.d"), mode, **settings).path.rename(path)
+            call = f"simulate_bruker({str(path)!r}, {mode!r}, **{settings})"
+            timed_process([sys.executable, "-c", f"from tims2parquet.simulate import *; {call}"])
         return path
 
     def scratch(self, name: str) -> Path:
@@ -89,7 +88,7 @@ class Bench:
         return path
 
     def peaks(self, millions: float) -> str:
-        return f"{millions * self.scale:,.4g} M peaks"
+        return f"{millions * self.scale:,g} M peaks"
 
     def best(self, **trials: Callable[[], Usage]) -> dict[str, Usage]:
         """Each trial's fastest round. They take turns, so that a slow spell hits them alike."""

@@ -41,12 +41,12 @@ def export(bench: Bench) -> Iterator[Figure]:
     yield Figure("… from Python", f"{count / python:,.0f} a second")
 
 
-def single_spectra(bench: Bench, dataset: t2p.Dataset, label: str) -> Iterator[Figure]:
+def single_spectra(bench: Bench, dataset: t2p.Dataset) -> Iterator[Figure]:
     """Medians over spectra drawn at random from all runs."""
     listed = dataset.sql("SELECT run, spectrum FROM spectra ORDER BY ALL").fetchall()
     drawn = np.random.default_rng(bench.seed).choice(len(listed), (2, SAMPLED))
     dataset.spectrum(*listed[0]).token()
     arrays = [seconds_of(partial(dataset.spectrum, *listed[k])) for k in drawn[0]]
     tokens = [seconds_of(lambda k=k: dataset.spectrum(*listed[k]).token()) for k in drawn[1]]
-    yield Figure(f"One spectrum from {label}, median", duration(median(arrays)))
+    yield Figure("One spectrum, median", duration(median(arrays)))
     yield Figure("… as a token", duration(median(tokens)))

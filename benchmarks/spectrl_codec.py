@@ -59,9 +59,3 @@ def measure() -> list[tuple[str, float, float]]:
                     our_time, their_time = best_seconds(calls, max(1, 20_000 // peaks))
                     results.append((f"{name} {profile}, {peaks:,} peaks", our_time, their_time))
     return results
-
-
-if __name__ == "__main__":
-    print(f"{'':32}{'ours, ms':>10}{'reference, ms':>15}{'ratio':>7}")
-    for label, ours, theirs in measure():
-        print(f"{label:32}{ours * 1e3:10.3f}{theirs * 1e3:15.3f}{theirs / ours:7.2f}")

@@ -43,6 +43,7 @@ _COMPACT_POINTS = _POINTS | {
     "column_encoding": {k: v for k, v in _POINTS["column_encoding"].items() if k != "scan"},
 }
 _ROW_GROUP_ROWS = 2**18
+_KEPT_IN_CACHE = 2**22
 # One spectrum is looked up in these by the statistics of their row groups.
 _LOOKUP_ROWS = {"frames": 2**13, "spectra": 2**14, "selections": 2**16}
 
@@ -97,6 +98,10 @@ def flush_file(path: Path) -> None:
     # Windows only flushes a file that is open for writing.
     with path.open("r+b") as stream:
         os.fsync(stream.fileno())
+        # A run is larger than memory. Reusing these pages is faster than finding others, and
+        # leaves the source in the cache.
+        if hasattr(os, "posix_fadvise") and stream.seek(0, os.SEEK_END) > _KEPT_IN_CACHE:
+            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _even_rows(rows: int, most: int) -> int:
