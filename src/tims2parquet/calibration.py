@@ -55,14 +55,7 @@ class MzCalibrations:
 
 def mz_from_index(model: str, parameters: NDArray[np.float64], values: NDArray[np.float64]) -> None:
     """Turn indices, whole or fractional, into m/z in place, by one calibration."""
-    _convert(
-        np.array([_MODELS.index(model)], np.int64),
-        np.array([0, len(parameters)], np.int64),
-        np.array(parameters, np.float64),
-        np.zeros(1, np.int64),
-        np.array([0, len(values)], np.int64),
-        values,
-    )
+    _evaluate(_MODELS.index(model), np.array(parameters, np.float64), values, np.empty(_STRIDE))
 
 
 @kernel
@@ -77,23 +70,32 @@ def _convert(
     scratch = np.empty(_STRIDE, np.float64)
     for k in range(len(rows)):
         model = models[rows[k]]
-        if model == _NO_MODEL:
-            continue
-        own = parameters[starts[rows[k]] : starts[rows[k] + 1]]
-        start, step = own[0], own[1]
-        for begin in range(offsets[k], offsets[k + 1], _STRIDE):
-            part = values[begin : min(begin + _STRIDE, offsets[k + 1])]
+        if model != _NO_MODEL:
+            own = parameters[starts[rows[k]] : starts[rows[k] + 1]]
+            _evaluate(model, own, values[offsets[k] : offsets[k + 1]], scratch)
+
+
+@kernel
+def _evaluate(
+    model: int,
+    parameters: NDArray[np.float64],
+    values: NDArray[np.float64],
+    scratch: NDArray[np.float64],
+) -> None:
+    start, step = parameters[0], parameters[1]
+    for begin in range(0, len(values), _STRIDE):
+        part = values[begin : begin + _STRIDE]
+        for i in range(len(part)):
+            part[i] = start + part[i] * step
+        if model == _SQUARE_ROOT:
             for i in range(len(part)):
-                part[i] = start + part[i] * step
-            if model == _SQUARE_ROOT:
-                for i in range(len(part)):
-                    part[i] *= part[i]
-            elif model == _BRUKER_TOF:
-                _solve_bruker(own, part, scratch)
-                if own[8] > own[7]:
-                    _correct_bruker(own, part, scratch)
-            elif model == _AGILENT_TOF:
-                _solve_agilent(own, part, scratch)
+                part[i] *= part[i]
+        elif model == _BRUKER_TOF:
+            _solve_bruker(parameters, part, scratch)
+            if parameters[8] > parameters[7]:
+                _correct_bruker(parameters, part, scratch)
+        elif model == _AGILENT_TOF:
+            _solve_agilent(parameters, part, scratch)
 
 
 @kernel

@@ -55,7 +55,8 @@ class Block:
             self._move(end + end // 2, self._records.dtype, self.count)
         scan, keys, mz, intensity = chunk.columns
         if not self._shape.has_tof:
-            keys = (np.sqrt(mz.clip(0)) * _KEYS_PER_ROOT_MZ).clip(0, MAX_TOF_INDEX).astype(np.int32)
+            keys = pooled(len(mz), np.int32)
+            _key_peak_list(mz, keys)
         hand = 1 << (_PLACE_BITS - self._scan_bits)
         for first in range(0, len(chunk.rows), hand):
             offsets = chunk.offsets[first : first + hand + 1]
@@ -113,7 +114,24 @@ class Block:
                 mobility,
             )
             tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
-            yield tile if self._shape.has_tof else tile.take(np.argsort(columns.mz, kind="stable"))
+            yield tile if self._shape.has_tof else tile.take(_stable_order(columns.mz))
+
+
+@kernel
+def _key_peak_list(mz: NDArray[np.float64], keys: NDArray[np.int32]) -> None:
+    for i in range(len(mz)):
+        keys[i] = min(np.sqrt(max(mz[i], 0.0)) * _KEYS_PER_ROOT_MZ, MAX_TOF_INDEX)
+
+
+def _stable_order(mz: NDArray[np.float64]) -> NDArray[np.int64]:
+    """numpy sorts integers with SIMD, several times faster than it finds a stable order. So the
+    leading bits of each m/z are sorted with its index, which leaves the stable sort little to do."""
+    bits, index_bits = mz.view(np.uint64), len(mz).bit_length()
+    above = bits - bits.min()
+    above >>= max(int(above.max()).bit_length() + index_bits - 64, 0)
+    packed = np.sort(above << index_bits | np.arange(len(mz), dtype=np.uint64))
+    nearly = (packed & ((1 << index_bits) - 1)).view(np.int64)
+    return nearly[np.argsort(mz[nearly], kind="stable")]
 
 
 @kernel

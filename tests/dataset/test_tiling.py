@@ -47,3 +47,13 @@ def test_tiles_are_the_sorted_points(seed, frames, scans, tofs, largest):
         batches.append(chunk.to_batch(axes, exact_mz=False))
     expected = pa.Table.from_batches(batches).sort_by("tof")
     assert pa.Table.from_batches(block.tiles(100), schema.PEAKS).equals(expected)
+
+
+@given(st.lists(st.sampled_from([-1.0, 0.0, 5.0, np.nextafter(5.0, 6), 1e9]) | st.floats(1, 2000)))
+def test_peak_lists_are_sorted_by_mz_and_then_as_they_came(mz):
+    axes, shape, columns = axes_of(1, 1), Shape(False, False), Columns.allocate(len(mz))
+    columns.mz[:], columns.intensity[:] = mz, np.arange(len(mz))
+    block = Block(axes, shape, capacity=5)
+    block.add(Chunk.calibrated(axes, shape, [0], [len(mz)], columns))
+    found = pa.Table.from_batches(block.tiles(8), schema.PEAKS)["intensity"].to_pylist()
+    assert found == np.argsort(mz, kind="stable").tolist()

@@ -103,10 +103,9 @@ class Blobs:
         data = _inflate(line, peaks * _LINE_BYTES, most, peaks)
         indices = np.frombuffer(data, np.float64, peaks)
         heights = np.frombuffer(data, np.float32, peaks, indices.nbytes)
-        if not ((np.abs(indices) <= MAX_TOF_INDEX).all() and np.isfinite(heights).all()):
-            raise CorruptDataError("its line spectrum holds impossible numbers")
         _, _, mz, intensity = buffer.reserve(peaks)
-        mz[:], intensity[:] = indices, heights
+        if not codecs.copy_line(indices, heights, mz, intensity):
+            raise CorruptDataError("its line spectrum holds impossible numbers")
         mz_from_index(*calibration, mz)
         buffer.commit(peaks)
 

@@ -139,3 +139,18 @@ def decode_profile(
                 tof[found], intensity[found] = i, count
                 found += np.uint64(count > 0)
     return np.int64(found)  # type: ignore[return-value]
+
+
+@kernel
+def copy_line(
+    indices: NDArray[np.float64],
+    heights: NDArray[np.float32],
+    mz: NDArray[np.float64],
+    intensity: NDArray[np.float64],
+) -> bool:
+    """TSF: a line spectrum, with its fractional indices in `mz`. Tells whether it is possible."""
+    is_possible = True
+    for i in range(len(indices)):
+        mz[i], intensity[i] = indices[i], heights[i]
+        is_possible &= (abs(indices[i]) <= MAX_TOF_INDEX) & np.isfinite(heights[i])
+    return is_possible
