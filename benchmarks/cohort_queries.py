@@ -66,14 +66,14 @@ def chromatogram(dataset: t2p.Dataset, peer: str, files: list[str]) -> Iterator[
         yield faster(f"{PPM} ppm chromatogram in {engine}", min(times[1:]), peer, times[0])
 
 
-def fragment_chromatogram(dataset: t2p.Dataset) -> Figure:
+def fragment_chromatogram(dataset: t2p.Dataset, where: str) -> Figure:
     runs = [run for (run,) in dataset.sql("SELECT DISTINCT run FROM windows").fetchall()]
     calls = [
         lambda: dataset.xic(MZ, PPM, precursor=PRECURSOR, runs=runs),
         lambda: dataset.xic(MZ, PPM, runs=runs),
     ]
     fragment, ms1 = best_seconds(calls, 7)
-    return faster("Fragment chromatogram in the DIA runs", fragment, "MS1 chromatogram", ms1)
+    return faster(f"Fragment chromatogram in {where}", fragment, "MS1 chromatogram", ms1)
 
 
 def target_list(dataset: t2p.Dataset) -> Iterator[Figure]:
@@ -121,7 +121,11 @@ def cohort(bench: Bench) -> Iterator[Figure]:
             yield from chromatogram(dataset, peer, own)
             for file in own:
                 Path(file).unlink()
-        yield fragment_chromatogram(dataset)
+        yield fragment_chromatogram(dataset, "the DIA runs")
         yield from target_list(dataset)
         yield from single_spectra(bench, dataset)
         yield opening(dataset)
+    shutil.rmtree(out)
+    bench.convert(bench.run("dia", 300, density=1.3))
+    where = f"one run of {bench.peaks(300)}"
+    yield fragment_chromatogram(t2p.open_dataset(bench.work / "out"), where)

@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; by default all")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every input")
     parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--rounds", type=int, default=3, help="the best of so many is reported")
+    parser.add_argument("--rounds", type=int, default=2, help="the best of so many is reported")
     parser.add_argument("--work", type=Path, help="where to make a temporary folder")
     real_runs = Path(__file__).resolve().parents[2] / "shared" / "runs"
     parser.add_argument("--real-runs", type=Path, default=real_runs, help="left out if absent")

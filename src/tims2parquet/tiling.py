@@ -125,7 +125,7 @@ def _key_peak_list(mz: NDArray[np.float64], keys: NDArray[np.int32]) -> None:
 
 def _stable_order(mz: NDArray[np.float64]) -> NDArray[np.int64]:
     """numpy sorts integers with SIMD, several times faster than it finds a stable order. So the
-    leading bits of each m/z are sorted with its index, which leaves the stable sort little to do."""
+    top bits of each m/z are sorted with its index, which leaves the stable sort little to do."""
     bits, index_bits = mz.view(np.uint64), len(mz).bit_length()
     above = bits - bits.min()
     above >>= max(int(above.max()).bit_length() + index_bits - 64, 0)
