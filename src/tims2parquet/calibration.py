@@ -39,7 +39,9 @@ class MzCalibrations:
         self._models = models.fill_null(_NO_MODEL).to_numpy().astype(np.int64)
         parameters = frames["mz_parameters"].combine_chunks()
         self._starts = parameters.offsets.to_numpy().astype(np.int64)
-        self._parameters = parameters.values.to_numpy(zero_copy_only=False).astype(np.float64)
+        self._parameters = parameters.values.to_numpy(zero_copy_only=False).view()
+        # Always read-only, as Arrow's memory is, so that the kernels are compiled once.
+        self._parameters.flags.writeable = False
 
     @property
     def sampled(self) -> NDArray[np.bool_]:
@@ -55,7 +57,9 @@ class MzCalibrations:
 
 def mz_from_index(model: str, parameters: NDArray[np.float64], values: NDArray[np.float64]) -> None:
     """Turn indices, whole or fractional, into m/z in place, by one calibration."""
-    _evaluate(_MODELS.index(model), np.array(parameters, np.float64), values, np.empty(_STRIDE))
+    own = np.array(parameters, np.float64)
+    own.flags.writeable = False
+    _evaluate(_MODELS.index(model), own, values, np.empty(_STRIDE))
 
 
 @kernel

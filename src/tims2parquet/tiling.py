@@ -115,6 +115,7 @@ class Block:
             )
             tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
             yield tile if self._shape.has_tof else tile.take(_stable_order(columns.mz))
+            del tile, columns, frame, mobility
 
 
 @kernel

@@ -18,7 +18,7 @@ from tims2parquet.tiling import Block
 # A chromatogram reads a tile of every block, and a spectrum a whole block. MS1 is asked mostly for
 # the first and MS2 for the second, so MS2 blocks are smaller.
 BLOCK_POINTS = 8_000_000
-_MS2_SHARE = 0.3
+_MS2_SHARE = 0.375
 TILE_ROWS = 3 * 2**16
 _NO_GROUP = -1
 
@@ -105,4 +105,6 @@ def _filled_blocks(run: Run, plan: BlockPlan, result: WrittenBlock) -> Iterator[
             block.clear()
         block.add(chunk)
         result.counts += np.diff(chunk.offsets).tolist()
+        # So that the next chunk takes this one's memory, which is still in the cache.
+        del chunk
     yield block

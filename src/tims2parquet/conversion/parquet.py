@@ -82,6 +82,8 @@ def write_file(
         for part in parts if is_points else _gathered(parts, most_rows):
             writer.write(part, row_group_size=_even_rows(len(part), most_rows))
             rows += len(part)
+            # So that the next tile takes this one's memory.
+            del part
     written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum(unfinished))
     for folder in reversed(Path(table, file).parents[:-1]):
         (stage / folder).mkdir(exist_ok=True)

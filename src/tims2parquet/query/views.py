@@ -154,6 +154,10 @@ def empty_file(scratch: Path, root: Path, table: str) -> str:
 def require_plain_path(root: Path) -> None:
     """DuckDB reads any `name=value` folder on the way to a file as the value of that column."""
     columns = {name for table in schema.TABLES.values() for name in table.names} | {"run"}
+    if "\\" in root.as_posix():
+        raise DatasetError(
+            f"{root} has a backslash, which DuckDB takes for a separator. Rename it."
+        )
     for part in root.parts:
         key, is_partition, _ = part.partition("=")
         if is_partition and key.lower() in columns:

@@ -55,7 +55,7 @@ def read_chunks(
             if buffer.count >= chunk_points:
                 break
         yield Chunk.calibrated(run.axes, shape, pending[: len(counts)], counts, buffer.filled)
-        del pending[: len(counts)]
+        del pending[: len(counts)], buffer
 
 
 def plan_batches(run: "Run", table: str, rows: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
