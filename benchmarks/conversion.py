@@ -41,9 +41,9 @@ def _sizes(bench: Bench, label: str, run: Path) -> Iterator[Figure]:
     """Against the `.d` folder. The run and its peers' files have just been written."""
     raw = size_of(run)
     theirs = (f"{p} {size_of(bench.work / f'{p}.parquet') / raw:.2f}" for p in peers.BATCHES)
-    yield Figure(f"{label} / raw", f"{size_of(bench.work / 'out') / raw:.2f}", ", ".join(theirs))
+    yield Figure(f"{label} / raw", f"{size_of(bench.work / 'out') / raw:.3f}", ", ".join(theirs))
     bench.convert(run, "--compact")
-    yield Figure(f"{label} / raw, `--compact`", f"{size_of(bench.work / 'out') / raw:.2f}")
+    yield Figure(f"{label} / raw, `--compact`", f"{size_of(bench.work / 'out') / raw:.3f}")
 
 
 def streaming(bench: Bench) -> Iterator[Figure]:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import threading
 
 import psutil
 import pytest
@@ -81,8 +82,11 @@ def test_a_client_that_goes_away_fails_the_runs_that_are_left(client, archive, o
     with Client(client.scheduler.address, set_as_default=False) as doomed:
 
         class Closing(Observer):
+            first = threading.Lock()
+
             def advanced(self, *_):
-                doomed.close()
+                if self.first.acquire(blocking=False):
+                    doomed.close()
 
         for number in range(10):
             (archive / f"link{number}.d").symlink_to(archive / "a.d")

@@ -17,8 +17,8 @@ from tims2parquet.tiling import Block
 
 # A chromatogram reads a tile of every block, and a spectrum a whole block. MS1 is asked mostly for
 # the first and MS2 for the second, so MS2 blocks are smaller.
-BLOCK_POINTS = 8_000_000
-_MS2_SHARE = 0.375
+BLOCK_POINTS = 7_500_000
+_MS2_SHARE = 0.4
 TILE_ROWS = 3 * 2**16
 _NO_GROUP = -1
 

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -61,15 +61,15 @@ class Staging:
             for plan in plans:
                 tasks.append(workers.submit(write_block, run, stamp, plan, stage, self._compact))
             for plan, task in zip(plans, tasks[1:], strict=True):
-                block = task.result()
+                block = workers.result(task)
                 if tasks[0].done():
                     # A fault in the database need not wait for every block.
                     tasks[0].result()
                 self._note_block(plan, block)
                 advance((plan.estimated_points + 1) / total, sum(block.counts))
-            tables = tasks[0].result()
+            tables = workers.result(tasks[0])
         finally:
-            _abandon(tasks)
+            _abandon(tasks, workers)
         self._note_files(tables.files)
         if self._bad_frames:
             self._note_files(_write_index(run, stage, list(self._bad_frames))[0])
@@ -159,10 +159,10 @@ def _write_tables(run: Run, stage: Path) -> _WrittenTables:
     return _WrittenTables(files, [written.path_in(stage) for written in files], counts)
 
 
-def _abandon(tasks: list[Future[Any]]) -> None:
+def _abandon(tasks: list[Future[Any]], workers: Workers) -> None:
     """Cancel what has not started and wait for the rest, so that nothing writes after clean-up."""
     for task in reversed(tasks):
         task.cancel()
     for task in tasks:
-        with suppress(CancelledError):
-            task.exception()
+        with suppress(Exception):
+            workers.result(task)

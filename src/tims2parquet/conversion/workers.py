@@ -1,7 +1,7 @@
 """Where the tasks of a conversion run: on this machine's threads, or on a Dask cluster."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 15
 _WAKE_SECONDS = 0.2
 _RUNS_AT_ONCE_ON_A_CLUSTER = 8
+_GONE = ("closing", "closed")
 _opening = Lock()
 
 
@@ -32,8 +33,17 @@ class Workers:
     executor: Executor
     #: How many runs to have open at once, so that small ones leave no worker idle.
     runs_at_once: int
-    is_remote: bool
+    #: The Dask client behind the executor, if there is one.
+    client: Any = None
     stopped: Event = field(default_factory=Event)
+
+    @property
+    def is_remote(self) -> bool:
+        return self.client is not None
+
+    def result(self, task: Future[Result]) -> Result:
+        """Wait for a task. Dask may never settle those of a client that has closed."""
+        return result_of(task, lambda: self.is_remote and self.client.status in _GONE)
 
     def submit(
         self, task: Callable[..., Result], run: "Run", stamp: str, *arguments: Any
@@ -58,7 +68,7 @@ def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
     count = thread_count(threads)
     with ExitStack() as resources:
         if scheduler is None:
-            yield Workers(resources.enter_context(ThreadPoolExecutor(count)), count, False)
+            yield Workers(resources.enter_context(ThreadPoolExecutor(count)), count)
             return
         if not isinstance(scheduler, str) and not hasattr(scheduler, "get_executor"):
             raise UsageError(f"scheduler is {scheduler!r}. Give an address or a Dask Client.")
@@ -67,12 +77,16 @@ def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
             if isinstance(scheduler, str)
             else scheduler
         )
-        yield Workers(client.get_executor(pure=False), max(count, _RUNS_AT_ONCE_ON_A_CLUSTER), True)
+        yield Workers(
+            client.get_executor(pure=False), max(count, _RUNS_AT_ONCE_ON_A_CLUSTER), client
+        )
 
 
-def result_of(task: Future[Result]) -> Result:
+def result_of(task: Future[Result], is_lost: Callable[[], bool] = lambda: False) -> Result:
     """Wait in short steps, since Ctrl-C does not end an unbounded wait on Windows."""
     while not task.done():
+        if is_lost():
+            raise CancelledError("the connection to the cluster was closed")
         with suppress(TimeoutError):
             task.exception(_WAKE_SECONDS)
     return task.result()

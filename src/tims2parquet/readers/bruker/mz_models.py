@@ -39,6 +39,7 @@ class MzModels:
         self._exact &= (own["DigitizerTimebase"] > 0) & (own["C1"] > 0)
         self._values[~self._exact, :2] = _approximation(settings)
         self._lengths[~self._exact] = 2
+        self._values = self._values[:, : self._lengths.max(initial=2)].copy()
         self.can_approximate = bool(np.isfinite(self._values[:, :2]).all())
         self.unusable = unusable_reason(
             "MzCalibration", frames, own["ModelType"], self._exact, known_types=(1, 2)
