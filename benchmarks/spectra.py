@@ -21,7 +21,7 @@ def codec(bench: Bench) -> Iterator[Figure]:
 
 
 def export(bench: Bench) -> Iterator[Figure]:
-    bench.convert(bench.run("dda", 300, max_repeats=2))
+    bench.convert(bench.run("dda", 340, max_repeats=2))
     query = f"FROM spectra WHERE ms_level = 2 ORDER BY spectrum LIMIT {EXPORTED}"
     out = bench.work / "out"
     dataset = t2p.open_dataset(out)
