@@ -17,9 +17,16 @@ from agilent.helpers import (
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tims2parquet as t2p
+from tims2parquet import spectrl
 from tims2parquet.errors import BadFrameError, RunError
 from tims2parquet.limits import MAX_XML_BYTES
 from tims2parquet.simulate import AGILENT_ENCODINGS, simulate_agilent
+
+
+def first_token(path, out, **options):
+    t2p.convert(path, out, **options)
+    with t2p.open_dataset(out) as dataset:
+        return spectrl.decode(dataset.spectrum(path.name, 0).token())
 
 
 @pytest.mark.parametrize("encoding", AGILENT_ENCODINGS)
@@ -173,6 +180,20 @@ def test_all_ions_scans_are_level_2(editable):
     assert spectra["precursor_mz"].null_count == 8
 
 
+@pytest.mark.parametrize(("code", "scan_type"), [(2048, "neutral_loss"), (4096, "neutral_gain")])
+def test_a_neutral_mass_is_no_precursor(editable, tmp_path, code, scan_type):
+    path, data = editable
+    with edited_records(data) as records:
+        records["MSLevel"], records["ScanType"], records["MzOfInterest"] = 2, code, 97.5
+    with t2p.open_run(path) as run:
+        assert set(run.frames["scan_type"].to_pylist()) == {scan_type}
+        spectra = run.spectrum_index().spectra
+    assert spectra["neutral_mass"].to_pylist() == [97.5] * 8
+    assert spectra["precursor_mz"].null_count == 8
+    (scan,) = first_token(path, tmp_path / "out").scans
+    assert spectrl.Param("MS:1000803", 97.5, "MS:1000040") in scan.params
+
+
 @pytest.mark.parametrize(("cut", "scans"), [(1, 7), (8 * 274, 0)])
 def test_an_index_cut_short(editable, tmp_path, cut, scans):
     path, data = editable
@@ -193,7 +214,7 @@ def test_a_lost_calibration_record_falls_back_to_the_default(simulated, editable
     assert_allclose(ppm, (ours["frame"].to_numpy() == first["id"]) * first["drift_ppm"], atol=0.01)
 
 
-def test_an_unknown_formula_is_only_approximated_on_request(simulated, editable):
+def test_an_unknown_formula_is_only_approximated_on_request(simulated, editable, tmp_path):
     path, data = editable
     replace_text(data / "DefaultMassCal.xml", "Polynomial", "OriginalFourTerm")
     with pytest.raises(RunError, match=r"OriginalFourTerm.*--approximate-calibration"):
@@ -201,6 +222,8 @@ def test_an_unknown_formula_is_only_approximated_on_request(simulated, editable)
     assert finding_codes(path, approximate_calibration=True) == ["calibration_not_applied"]
     approximate = read_peaks(path, approximate_calibration=True)
     assert_allclose(approximate["mz"], read_peaks(simulated["lzf"].path)["mz"], rtol=1e-5)
+    described = first_token(path, tmp_path / "out", approximate_calibration=True)
+    assert [param.name for param in described.user_params] == ["approximate calibration"]
 
 
 @pytest.mark.parametrize("encoding", AGILENT_ENCODINGS)

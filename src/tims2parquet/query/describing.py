@@ -101,6 +101,7 @@ def _scan(row: Row, frame: Row, run: Row) -> spectrl.Scan:
     return spectrl.Scan(
         _valued(
             ("scan start time", row["rt"], "second"),
+            ("analyzer scan offset", row["neutral_mass"], "m/z"),
             ("position x", frame["x"], None),
             ("position y", frame["y"], None),
             ("maldi spot identifier", frame["spot"], None),

@@ -14,6 +14,7 @@ TERMS = {
     "centroid spectrum": "MS:1000127",
     "profile spectrum": "MS:1000128",
     "sum of spectra": "MS:1000571",
+    "analyzer scan offset": "MS:1000803",
     "scan start time": "MS:1000016",
     "scan window lower limit": "MS:1000501",
     "scan window upper limit": "MS:1000500",

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from tims2parquet.arrays import positions_in
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.readers.agilent.folder import Folder, number_of, to_number
+from tims2parquet.readers.agilent.folder import Folder, number_of
+from tims2parquet.readers.text import to_number
 
 MASSES_FILE, IONS_FILE = "MSTS_XAddition.xml", "MSTS_XSpecific.xml"
 

@@ -15,8 +15,8 @@ from tims2parquet.readers.agilent.folder import (
     Folder,
     number_of,
     text_of,
-    to_number,
 )
+from tims2parquet.readers.text import to_number
 
 DEFAULTS_FILE, _PER_SCAN_FILE = "DefaultMassCal.xml", "MSMassCal.bin"
 
@@ -102,7 +102,7 @@ class FlightTimes:
                 else "Copy the whole run again from its source, or use the vendor's software"
             )
             raise RunError(f"{self._folder.path}: {problem}. {remedy}.", "calibration_not_applied")
-        self.conversion = "approximate"
+        self.conversion = "approximation without the polynomial"
         self._folder.warn(
             "calibration_not_applied", f"{problem}; m/z lacks the polynomial correction"
         )

@@ -1,6 +1,5 @@
 """The files of a run, by name in any letter case, and what was noted in reading them."""
 
-import math
 from contextlib import closing
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
@@ -9,6 +8,7 @@ from tims2parquet.errors import CorruptDataError, Finding, RunError
 from tims2parquet.limits import MAX_XML_BYTES, require_within
 from tims2parquet.readers.binary import BinaryFile
 from tims2parquet.readers.discovery import entries
+from tims2parquet.readers.text import to_number
 
 # Every binary file opens with a tag and padding.
 FILE_HEADER_BYTES = 68
@@ -93,15 +93,6 @@ class _PlainTree(TreeBuilder):
 def text_of(element: Element, path: str) -> str | None:
     """A child's text. Empty values are often stored as white space."""
     return (element.findtext(path) or "").strip() or None
-
-
-def to_number(text: str | None) -> float:
-    """NaN for anything but a finite number."""
-    try:
-        number = float(text or "")
-    except ValueError:
-        return math.nan
-    return number if math.isfinite(number) else math.nan
 
 
 def number_of(element: Element, path: str) -> float:

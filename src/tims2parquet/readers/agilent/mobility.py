@@ -12,7 +12,7 @@ from tims2parquet import schema
 from tims2parquet.arrays import offsets_of, positions_in
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.limits import MAX_SCANS_PER_FRAME
-from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder, number_of, to_number
+from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder, number_of
 from tims2parquet.readers.agilent.index import INDEX_FILE, Blocks, Index, no_blocks
 from tims2parquet.readers.agilent.plan import (
     Parts,
@@ -25,6 +25,7 @@ from tims2parquet.readers.agilent.plan import (
 )
 from tims2parquet.readers.agilent.records import Records, read_layout
 from tims2parquet.readers.agilent.storage import Storage
+from tims2parquet.readers.text import to_number
 
 METHODS_FILE, _FRAMES_FILE = "IMSFrameMeth.xml", "IMSFrame.bin"
 

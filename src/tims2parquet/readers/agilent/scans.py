@@ -62,6 +62,7 @@ def plan_scans(folder: Folder, index: Index, storage: Storage) -> Plan:
         folder.warn("unknown_scan_type", message)
 
     has_precursor = (types["mrm"] | types["product_ion"]) & ~is_icp
+    has_neutral_mass = types["neutral_loss"] | types["neutral_gain"]
     return Plan(
         frames={
             "frame": ids,
@@ -76,6 +77,7 @@ def plan_scans(folder: Folder, index: Index, storage: Storage) -> Plan:
         spectra={
             "native_id": prefixed("scanId=", ids),
             "collision_energy": np.where(levels > 1, energies, np.nan),
+            "neutral_mass": positive(records.reals("MzOfInterest"), has_neutral_mass),
             **_precursors(records, ids, has_precursor),
         },
         parts={"peaks": Parts.one_each(peaks), "centroids": Parts.one_each(centroids)},

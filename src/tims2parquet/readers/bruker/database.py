@@ -113,15 +113,6 @@ class Database:
         return f"SELECT {selected} FROM {quoted(table)} WHERE {where}{ordering}"
 
 
-def as_number(text: object) -> float:
-    """A number that the vendor stores as text; NaN where it is absent or none."""
-    try:
-        number = float(str(text))
-    except ValueError:
-        return np.nan
-    return number if np.isfinite(number) else np.nan
-
-
 def take(values: NDArray[np.float64], positions: NDArray[np.int64]) -> NDArray[np.float64]:
     """`values[positions]`, with NaN at position -1."""
     return np.append(values, np.nan)[positions]

@@ -7,7 +7,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.arrays import positions_in
-from tims2parquet.readers.bruker.database import Database, Numbers, as_number, take
+from tims2parquet.readers.bruker.database import Database, Numbers, take
+from tims2parquet.readers.text import to_number
 
 MS1, MSMS, DDA_PASEF, DIA_PASEF, PRM_PASEF = 0, 2, 8, 9, 10
 
@@ -79,8 +80,8 @@ def frame_columns(
         "ms_level": np.where(frames["MsMsType"] == MS1, 1, 2),
         "polarity": pa.array(polarities, mask=~np.isin(polarities, ["+", "-"])),
         "scan_type": pa.array(type_names, pa.string()).take(type_of_row),
-        "mz_lower": np.full(count, as_number(settings.get("MzAcqRangeLower"))),
-        "mz_upper": np.full(count, as_number(settings.get("MzAcqRangeUpper"))),
+        "mz_lower": np.full(count, to_number(settings.get("MzAcqRangeLower"))),
+        "mz_upper": np.full(count, to_number(settings.get("MzAcqRangeUpper"))),
         "skipped": np.zeros(count, bool),
         "window_group": np.where(frames["MsMsType"] == DIA_PASEF, window_group, np.nan),
         **_maldi_columns(database, frames["Id"]),
@@ -92,7 +93,7 @@ def intensity_scales(
 ) -> NDArray[np.float64]:
     """From schema 3 on, the vendor reports counts as if each frame had accumulated for 100 ms."""
     times = frames["AccumulationTime"]
-    is_scaled = (times > 0) & (as_number(settings.get("SchemaVersionMajor")) >= 3) & (not stored)
+    is_scaled = (times > 0) & (to_number(settings.get("SchemaVersionMajor")) >= 3) & (not stored)
     return 100.0 / np.where(is_scaled, times, 100.0)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet import schema
-from tims2parquet.readers.bruker.database import as_number
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, MSMS, PRM_PASEF
 from tims2parquet.readers.discovery import Kind
+from tims2parquet.readers.text import to_number
 
 _RENAMED = {
     "InstrumentName": "instrument",
@@ -45,6 +45,6 @@ def describe(
     if kind is Kind.TDF:
         header["mobility_unit"] = schema.INVERSE_K0_UNIT
         for end in ("Lower", "Upper"):
-            bound = as_number(settings.get(f"OneOverK0AcqRange{end}"))
+            bound = to_number(settings.get(f"OneOverK0AcqRange{end}"))
             header[f"mobility_{end.lower()}"] = None if np.isnan(bound) else bound
     return header

@@ -10,8 +10,9 @@ from tims2parquet import schema
 from tims2parquet.arrays import positions_in, ranges
 from tims2parquet.errors import Finding
 from tims2parquet.options import PressureCompensation
-from tims2parquet.readers.bruker.database import Database, Numbers, as_number, take
+from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.bruker.mz_models import unusable_reason
+from tims2parquet.readers.text import to_number
 
 _COLUMNS = ["Id", "ModelType", *(f"C{k}" for k in range(10))]
 _NO_ROW = -1
@@ -42,8 +43,8 @@ class MobilityModels:
 
         self._scan_counts = np.ones(len(self._ids), np.int64)
         np.maximum.at(self._scan_counts, self._curve_of_row, scan_counts)
-        self._upper = as_number(settings.get("OneOverK0AcqRangeUpper"))
-        span = as_number(settings.get("OneOverK0AcqRangeLower")) - self._upper
+        self._upper = to_number(settings.get("OneOverK0AcqRangeUpper"))
+        span = to_number(settings.get("OneOverK0AcqRangeLower")) - self._upper
         self._slope = span / np.nanmax(frames["NumScans"] - 1, initial=1)
         self.can_approximate = bool(np.isfinite(self._slope))
 
@@ -123,7 +124,7 @@ def pressure_factors(
         "CalibrationInfo", ["KeyPolarity", "KeyName", "Value"]
     ):
         if key in targets:
-            targets[key][polarities == str(polarity)] = as_number(value)
+            targets[key][polarities == str(polarity)] = to_number(value)
     with np.errstate(all="ignore"):
         factors = 1 + percent / 100 * (reference - pressures)
     known = (pressures > 0) & (reference > 0) & np.isfinite(factors)

@@ -10,7 +10,8 @@ from tims2parquet.arrays import offsets_of, positions_in
 from tims2parquet.calibration import BRUKER_TOF, SQUARE_ROOT
 from tims2parquet.errors import Finding
 from tims2parquet.limits import MAX_TOF_INDEX
-from tims2parquet.readers.bruker.database import Database, Numbers, as_number, take
+from tims2parquet.readers.bruker.database import Database, Numbers, take
+from tims2parquet.readers.text import to_number
 
 _COEFFICIENTS = 7
 _FIXED_PARAMETERS = 9
@@ -142,7 +143,7 @@ def _parameters(own: Numbers, frames: Numbers) -> tuple[NDArray[np.float64], NDA
 
 def _is_solvable(values: NDArray[np.float64], settings: dict[str, str]) -> NDArray[np.bool_]:
     """Whether each row of parameters gives an m/z at both ends of the digitizer's axis."""
-    samples = as_number(settings.get("DigitizerNumSamples"))
+    samples = to_number(settings.get("DigitizerNumSamples"))
     ends = np.array([[0], [samples if 0 <= samples <= MAX_TOF_INDEX else 0]])
     delay, timebase, t0, beta, c2 = values.T[:5]
     with np.errstate(all="ignore"):
@@ -154,6 +155,6 @@ def _is_solvable(values: NDArray[np.float64], settings: dict[str, str]) -> NDArr
 def _approximation(settings: dict[str, str]) -> tuple[float, float]:
     margin = _OTOF_CONTROL_MARGIN * (settings.get("AcquisitionSoftware") == "Bruker otofControl")
     with np.errstate(all="ignore"):
-        lower = np.sqrt(as_number(settings.get("MzAcqRangeLower")) - margin)
-        upper = np.sqrt(as_number(settings.get("MzAcqRangeUpper")) + margin)
-        return lower, (upper - lower) / as_number(settings.get("DigitizerNumSamples"))
+        lower = np.sqrt(to_number(settings.get("MzAcqRangeLower")) - margin)
+        upper = np.sqrt(to_number(settings.get("MzAcqRangeUpper")) + margin)
+        return lower, (upper - lower) / to_number(settings.get("DigitizerNumSamples"))

@@ -17,7 +17,6 @@ from tims2parquet.points import PointBuffer
 from tims2parquet.readers.binary import BinaryFile
 from tims2parquet.readers.bruker import metadata
 from tims2parquet.readers.bruker.blobs import HEADER, Blobs
-from tims2parquet.readers.bruker.database import as_number
 from tims2parquet.readers.bruker.frames import frame_columns, intensity_scales, read_frames
 from tims2parquet.readers.bruker.header import describe
 from tims2parquet.readers.bruker.mobility_models import MobilityModels, pressure_factors
@@ -27,6 +26,7 @@ from tims2parquet.readers.bruker.spectra import index_parts
 from tims2parquet.readers.bruker.wal import open_database
 from tims2parquet.readers.discovery import Kind, entries
 from tims2parquet.readers.run import Run, SpectrumIndex
+from tims2parquet.readers.text import to_number
 
 _LZF, _ZSTD, _TSF_ZSTD = 1, 2, 3
 _CODECS = {Kind.TDF: (_LZF, _ZSTD), Kind.TSF: (_TSF_ZSTD,)}
@@ -67,7 +67,7 @@ class BrukerRun(Run):
         database = self._database
         self._stored, polarities = read_frames(database)
         self._settings = settings = database.settings()
-        self._codec = as_number(settings.get("TimsCompressionType"))
+        self._codec = to_number(settings.get("TimsCompressionType"))
         if self._codec not in _CODECS[self._kind]:
             raise RunError(
                 f"{self.path} uses the unknown codec TimsCompressionType "
@@ -133,7 +133,7 @@ class BrukerRun(Run):
             byte_counts, line_bytes = self._headers().T
             profile_bytes = (byte_counts - line_bytes - HEADER.size).clip(0)
             self._is_profile = (profile_bytes > 0) | (line_bytes == 0)
-        self._samples = int(np.nan_to_num(as_number(settings.get("DigitizerNumSamples"))))
+        self._samples = int(np.nan_to_num(to_number(settings.get("DigitizerNumSamples"))))
         profile_points = (profile_bytes // _PROFILE_BYTES_PER_POINT).clip(0, MAX_TOF_INDEX)
         has_both = self._is_profile & (settings.get("HasLineSpectra") != "0")
         self._estimates = {
