@@ -1,11 +1,11 @@
-"""Compilation settings for the numeric kernels."""
+"""Kernels that are compiled for one set of argument types."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+from tims2parquet import kernels
 
 # Read-only arguments also accept writable arrays, so each kernel is compiled once.
 FLOATS, WORDS, BYTES = (
@@ -14,14 +14,5 @@ FLOATS, WORDS, BYTES = (
 )
 
 
-def kernel(*argument_types: Any) -> Callable[[_Function], _Function]:
-    """Compile without fastmath: tokens depend on every rounding being the IEEE 754 one."""
-
-    def compile_function(function: _Function) -> _Function:
-        options = {"nogil": True, "error_model": "numpy"}
-        try:
-            return numba.njit(argument_types, cache=True, **options)(function)
-        except RuntimeError:  # Numba found no writable folder for its cache.
-            return numba.njit(argument_types, **options)(function)
-
-    return compile_function
+def kernel(*argument_types: Any) -> Callable[[kernels.Function], kernels.Function]:
+    return lambda function: kernels.kernel(function, argument_types)

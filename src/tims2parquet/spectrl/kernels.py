@@ -35,29 +35,28 @@ def shuffle(words: Words, width: int, delta: bool) -> Bytes:
     """The low `width` byte lanes of the words, or of their modular differences."""
     count = len(words)
     lanes = np.empty(count * width, np.uint8)
-    previous = np.uint64(0)
-    for i in range(count):
-        word = words[i] - previous
-        if delta:
-            previous = words[i]
-        for lane in range(width):
-            lanes[lane * count + i] = word >> np.uint64(8 * lane)
+    stored = words.copy()
+    for i in range(count - 1 if delta else 0):
+        stored[i + 1] -= words[i]
+    for lane in range(width):
+        own, shift = lanes[lane * count :], np.uint64(8 * lane)
+        for i in range(count):
+            own[i] = stored[i] >> shift
     return lanes
 
 
 @kernel(BYTES, int64, boolean)
 def unshuffle(lanes: Bytes, width: int, delta: bool) -> Words:
     count = len(lanes) // width
-    words = np.empty(count, np.uint64)
-    mask = ~np.uint64(0) >> np.uint64(64 - 8 * width)
-    previous = np.uint64(0)
-    for i in range(count):
-        word = previous
-        for lane in range(width):
-            word += np.uint64(lanes[lane * count + i]) << np.uint64(8 * lane)
-        words[i] = word & mask
-        if delta:
-            previous = word
+    words = np.zeros(count, np.uint64)
+    for lane in range(width):
+        own, shift = lanes[lane * count :], np.uint64(8 * lane)
+        for i in range(count):
+            words[i] |= np.uint64(own[i]) << shift
+    mask, total = ~np.uint64(0) >> np.uint64(64 - 8 * width), np.uint64(0)
+    for i in range(count if delta else 0):
+        total += words[i]
+        words[i] = total & mask
     return words
 
 
