@@ -17,7 +17,8 @@ import tims2parquet as t2p
 from tims2parquet.layout import partition
 from tims2parquet.schema import TABLES
 
-MZ, PRECURSOR, PPM = 622.029, 710.3, 20
+# Peptides crowd around this m/z. A nearly empty window would flatter every reader.
+MZ, PRECURSOR, PPM = 622.311, 710.3, 20
 LOWER, UPPER = MZ - MZ * PPM / 1e6, MZ + MZ * PPM / 1e6
 TARGET_COUNT = 1_000
 RUN_COUNT = 1_000
