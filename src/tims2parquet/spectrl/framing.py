@@ -50,19 +50,17 @@ def unwrap(token: str) -> tuple[str, bytes]:
     if not token.startswith("spectrl.") or not token.isascii():
         raise expected("an ASCII token that starts with 'spectrl.v3.'", token)
     text = token.encode("ascii")
-    # `split` looks at each byte in turn, so it stops before the payload.
-    _, version, *rest = text.split(b".", 3)
-    if version != b"v3":
-        raise expected("format version 'v3'", version.decode())
-    encoded, dot, checksum = b"".join(rest[1:]).partition(b".")
-    if not dot or b"." in checksum:
+    parts = text.split(b".", 5)
+    if parts[1] != b"v3":
+        raise expected("format version 'v3'", parts[1].decode())
+    if len(parts) != 5:
         raise SpectrlError("a token has five parts between dots; check that it was copied whole")
-    if _checksum(memoryview(text)[: -len(checksum) - 1]) != checksum:
+    if _checksum(text.rpartition(b".")[0]) != parts[4]:
         raise SpectrlError("the checksum does not match; the token was altered, so copy it again")
-    mode = rest[0].decode()
+    mode = parts[2].decode()
     if mode not in _COMPRESSORS:
         raise expected("the compression mode 'z', 'r' or 'b'", mode)
-    payload = _from_base64url(encoded)
+    payload = _from_base64url(parts[3])
     if mode == "r":
         return mode, payload
     try:
@@ -78,7 +76,7 @@ def unwrap(token: str) -> tuple[str, bytes]:
     return mode, document
 
 
-def _checksum(body: bytes | memoryview) -> bytes:
+def _checksum(body: bytes) -> bytes:
     return b"%08x" % zlib.crc32(body)
 
 
