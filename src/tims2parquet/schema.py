@@ -16,6 +16,9 @@ DRIFT_TIME_UNIT = "ms"
 PROFILE = "profile"
 CENTROID = "centroid"
 
+#: A run's `mz_conversion` or `mobility_conversion` has this word if any value is not exact.
+APPROXIMATION = "approximation"
+
 # These scans measure only the m/z values that they store, not the range between them.
 TARGETED_SCAN_TYPES = ("sim", "mrm", "icp")
 

@@ -84,7 +84,7 @@ def _arrays(spectrum: "Spectrum") -> dict[str, spectrl.Array]:
 def _caveats(row: Row, run: Row) -> list[UserParam]:
     caveats = {
         "incomplete: a frame could not be read": row["incomplete"],
-        "approximate calibration": "approximation" in (run["mz_conversion"] or ""),
+        "approximate calibration": schema.APPROXIMATION in (run["mz_conversion"] or ""),
         "stored counts, not scaled by accumulation time": (
             run["stored_counts"] and run["format"] == "TDF"
         ),

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from tims2parquet import schema
 from tims2parquet.errors import RunError
 from tims2parquet.limits import MAX_BLOCK_BYTES
 from tims2parquet.readers.agilent.folder import (
@@ -102,7 +103,7 @@ class FlightTimes:
                 else "Copy the whole run again from its source, or use the vendor's software"
             )
             raise RunError(f"{self._folder.path}: {problem}. {remedy}.", "calibration_not_applied")
-        self.conversion = "approximation without the polynomial"
+        self.conversion = f"{schema.APPROXIMATION} without the polynomial"
         self._folder.warn(
             "calibration_not_applied", f"{problem}; m/z lacks the polynomial correction"
         )

@@ -11,7 +11,7 @@ from tims2parquet.arrays import positions_in, ranges
 from tims2parquet.errors import Finding
 from tims2parquet.options import PressureCompensation
 from tims2parquet.readers.bruker.database import Database, Numbers, take
-from tims2parquet.readers.bruker.mz_models import unusable_reason
+from tims2parquet.readers.bruker.mz_models import RANGE_APPROXIMATION, unusable_reason
 from tims2parquet.readers.text import to_number
 
 _COLUMNS = ["Id", "ModelType", *(f"C{k}" for k in range(10))]
@@ -75,7 +75,7 @@ class MobilityModels:
 
     def conversion(self) -> str:
         used = ["TimsCalibration model type 2"] * bool(self._exact.any())
-        return ", ".join(used + ["acquisition-range approximation"] * bool(self.unusable))
+        return ", ".join(used + [RANGE_APPROXIMATION] * bool(self.unusable))
 
     def describe_first(self) -> dict[str, Any] | None:
         if not self._exact[self._curve_of_row[:1]].any():

@@ -6,12 +6,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tims2parquet import schema
 from tims2parquet.arrays import offsets_of, positions_in
 from tims2parquet.calibration import BRUKER_TOF, SQUARE_ROOT
 from tims2parquet.errors import Finding
 from tims2parquet.limits import MAX_TOF_INDEX
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.text import to_number
+
+RANGE_APPROXIMATION = f"acquisition-range {schema.APPROXIMATION}"
 
 _COEFFICIENTS = 7
 _FIXED_PARAMETERS = 9
@@ -72,7 +75,7 @@ class MzModels:
     def conversion(self) -> str:
         types = np.unique(self._types[self._exact])
         used = [f"MzCalibration model type {kind:.0f}" for kind in types]
-        return ", ".join(used + ["acquisition-range approximation"] * bool(self.unusable))
+        return ", ".join(used + [RANGE_APPROXIMATION] * bool(self.unusable))
 
     def describe_first(self) -> dict[str, Any] | None:
         if not self._exact[:1].any():
