@@ -14,8 +14,8 @@ from measuring import Bench, Figure, duration, faster, seconds_of
 from spectra import single_spectra
 
 import tims2parquet as t2p
-from tims2parquet.layout import partition
-from tims2parquet.schema import TABLES
+from tims2parquet.core.schema import TABLES
+from tims2parquet.store.layout import partition
 
 # Peptides crowd around this m/z. A nearly empty window would flatter every reader.
 MZ, PRECURSOR, PPM = 622.311, 710.3, 20

@@ -23,9 +23,11 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 import tims2parquet
-from tims2parquet import cli, layout, schema
+from tims2parquet import cli
 from tims2parquet.conversion import processes
+from tims2parquet.core import schema
 from tims2parquet.simulate import simulate_bruker
+from tims2parquet.store import layout
 
 #: The bytes of each file, by run and table.
 Contents = dict[tuple[str, str], dict[str, bytes]]

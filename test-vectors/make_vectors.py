@@ -12,8 +12,8 @@ import numpy as np
 
 FOLDER = Path(__file__).parent
 sys.path.insert(0, str(FOLDER.parent / "tests"))
-from spectrl_format import wire  # noqa: E402
-from spectrl_format.wire import descriptor, framed, shuffled, signed, token_of  # noqa: E402
+from support import spectrl_wire as wire  # noqa: E402
+from support.spectrl_wire import descriptor, framed, shuffled, signed, token_of  # noqa: E402
 
 EMPTY = bytes.fromhex("a10000")
 PAIR = np.array([100.5, 200.25], "<f8").tobytes()

@@ -3,11 +3,13 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from helpers import run_command
 from hypothesis import settings
+from support.helpers import run_command
 
 import tims2parquet as t2p
 from tims2parquet.simulate import simulate_bruker
+
+pytest_plugins = ["support.archives", "support.studies"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

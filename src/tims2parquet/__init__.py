@@ -17,24 +17,24 @@ from tims2parquet.readers import open_run
 
 if TYPE_CHECKING:
     from tims2parquet import plots
+    from tims2parquet.analysis.sheets import SheetWarning
     from tims2parquet.conversion.cohort import convert
     from tims2parquet.conversion.outcomes import ConversionError
+    from tims2parquet.dataset import Dataset, open_dataset
     from tims2parquet.inspection.check import check
     from tims2parquet.inspection.info import info
-    from tims2parquet.query.dataset import Dataset, open_dataset
-    from tims2parquet.query.sheets import SheetWarning
-    from tims2parquet.query.spectrum import Spectrum
+    from tims2parquet.spectra.spectrum import Spectrum
 
 # Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
 _HOMES = {
     "ConversionError": "conversion.outcomes",
-    "Dataset": "query.dataset",
-    "SheetWarning": "query.sheets",
-    "Spectrum": "query.spectrum",
+    "Dataset": "dataset",
+    "SheetWarning": "analysis.sheets",
+    "Spectrum": "spectra.spectrum",
     "check": "inspection.check",
     "convert": "conversion.cohort",
     "info": "inspection.info",
-    "open_dataset": "query.dataset",
+    "open_dataset": "dataset",
 }
 
 __all__ = [

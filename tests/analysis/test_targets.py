@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pyarrow.compute as pc
 import pytest
-from analysis.reference import EVERYTHING, assert_trace, within
+from support.reference import EVERYTHING, assert_trace, within
 
 import tims2parquet as t2p
 

@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from tims2parquet.cli.parameters import ThreadsOption
+from tims2parquet.core.options import PressureCompensation
 from tims2parquet.errors import UsageError
-from tims2parquet.options import PressureCompensation
 
 
 def _flag(name: str, description: str) -> object:

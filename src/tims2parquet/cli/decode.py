@@ -78,7 +78,7 @@ def _given(token: str) -> str:
 
 def _plain_data(part: Any) -> Any:
     """Dictionaries and lists, without what is empty, and with the names of the terms we know."""
-    from tims2parquet.query.vocabulary import NAMES
+    from tims2parquet.core.vocabulary import NAMES
 
     if isinstance(part, list):
         return [_plain_data(item) for item in part]
@@ -104,7 +104,7 @@ def _json_value(value: Any) -> Any:
 
 
 def _outline(document: dict[str, Any], indent: str) -> Iterator[str]:
-    from tims2parquet.query.vocabulary import NAMES
+    from tims2parquet.core.vocabulary import NAMES
 
     for key, value in document.items():
         if key in ("params", "user_params") and _are_terms(value):

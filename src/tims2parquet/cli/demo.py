@@ -29,10 +29,10 @@ def demo(
     from tims2parquet.cli.output import write_rows
     from tims2parquet.cli.progress import convert_with_progress
     from tims2parquet.conversion.sources import require_safe_output
+    from tims2parquet.dataset import open_dataset
     from tims2parquet.errors import DatasetError
-    from tims2parquet.layout import finished_runs, read_run_row
-    from tims2parquet.query.dataset import open_dataset
     from tims2parquet.simulate import simulate_cohort
+    from tims2parquet.store.layout import finished_runs, read_run_row
 
     require_safe_output(out)
     for run, file in finished_runs(out).items():

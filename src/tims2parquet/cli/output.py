@@ -17,8 +17,8 @@ from rich.cells import cell_len
 from tims2parquet.cli.parameters import Format
 from tims2parquet.cli.terminal import one_line, plain
 from tims2parquet.errors import UsageError
-from tims2parquet.query.views import literal
-from tims2parquet.saving import replacing
+from tims2parquet.export.saving import replacing
+from tims2parquet.sql.views import literal
 
 TABLE_ROWS = 1_000
 

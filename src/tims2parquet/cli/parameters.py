@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
+from tims2parquet.core.arguments import DEFAULT_PPM, Range
 from tims2parquet.errors import UsageError
-from tims2parquet.query import DEFAULT_PPM, Range
 
 
 class Format(StrEnum):

@@ -79,7 +79,7 @@ def _query_text(query: str | None, file: Path | None) -> str:
 
 
 def _write_text(text: str, output: Path | None) -> None:
-    from tims2parquet.saving import replacing
+    from tims2parquet.export.saving import replacing
 
     if output is None:
         sys.stdout.write(plain(text) if sys.stdout.isatty() else text)

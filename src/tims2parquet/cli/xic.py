@@ -34,10 +34,10 @@ def xic(
     """Extract chromatograms, or their areas, for one m/z or a list."""
     import pyarrow as pa
 
+    from tims2parquet.analysis.chromatograms import Extraction
+    from tims2parquet.analysis.samples import annotated
     from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import chosen_format, write_rows
-    from tims2parquet.query.chromatograms import Extraction
-    from tims2parquet.query.samples import annotated
 
     form = chosen_format(form, output, shared.Format.TABLE)
     if quantify and precursor is not None:
@@ -55,7 +55,7 @@ def xic(
 
 
 def _or_warning(rows: "pa.RecordBatchReader") -> Iterator["pa.RecordBatch"]:
-    from tims2parquet.query.chromatograms import NOTHING_MEASURED
+    from tims2parquet.analysis.chromatograms import NOTHING_MEASURED
 
     count = 0
     for batch in rows:

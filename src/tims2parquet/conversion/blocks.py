@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import numbers, split_by_weight
-from tims2parquet.conversion.parquet import WrittenFile, write_file
+from tims2parquet.conversion.tiling import Block
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import numbers, split_by_weight
 from tims2parquet.errors import Finding
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import read_chunks
-from tims2parquet.tiling import Block
+from tims2parquet.store.parquet import WrittenFile, write_file
 
 # A chromatogram reads a tile of every block, and a spectrum a whole block. MS1 is asked mostly for
 # the first and MS2 for the second, so MS2 blocks are smaller.

@@ -13,13 +13,13 @@ from tims2parquet.conversion.identity import source_bytes
 from tims2parquet.conversion.job import Job
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
 from tims2parquet.conversion.processes import convert_small_runs
-from tims2parquet.conversion.publishing import Publisher, RunBusyError
 from tims2parquet.conversion.sources import Source, find_sources, require_safe_output
 from tims2parquet.conversion.workers import Workers, result_of, start_workers
+from tims2parquet.core.options import ReadOptions, thread_count
 from tims2parquet.errors import DatasetError, RunError
-from tims2parquet.layout import is_dataset
-from tims2parquet.options import ReadOptions, thread_count
 from tims2parquet.readers.discovery import absolute
+from tims2parquet.store.layout import is_dataset
+from tims2parquet.store.publishing import Publisher, RunBusyError
 
 AnyPath = str | PathLike[str]
 

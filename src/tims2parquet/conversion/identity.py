@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 
-from tims2parquet.arrays import numbers
+from tims2parquet.core.arrays import numbers
 from tims2parquet.readers.discovery import reading, source_files
 
 if TYPE_CHECKING:

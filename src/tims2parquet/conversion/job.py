@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from tims2parquet.conversion.identity import identify, source_bytes, source_stamp
 from tims2parquet.conversion.outcomes import Observer, Outcome
-from tims2parquet.conversion.publishing import Publisher, RunBusyError
 from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import Workers
+from tims2parquet.core.options import ReadOptions
 from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2ParquetError
-from tims2parquet.options import ReadOptions
 from tims2parquet.readers import open_with
 from tims2parquet.readers.discovery import locate
+from tims2parquet.store.publishing import Publisher, RunBusyError
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run

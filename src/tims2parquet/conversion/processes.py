@@ -15,9 +15,9 @@ from typing import Any
 
 from tims2parquet.conversion.job import Job
 from tims2parquet.conversion.outcomes import Observer, Outcome
-from tims2parquet.conversion.publishing import RunBusyError
 from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import result_of, start_workers
+from tims2parquet.store.publishing import RunBusyError
 
 # A larger run spends nearly all its time in code that releases the GIL.
 SMALL_RUN_BYTES = 16 * 2**20

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tims2parquet import schema
+from tims2parquet.core import schema
 from tims2parquet.errors import DatasetError, RunError, UsageError
-from tims2parquet.layout import WORK_FOLDER, is_dataset, partition
 from tims2parquet.readers.discovery import (
     absolute,
     enclosing_run,
@@ -17,6 +16,7 @@ from tims2parquet.readers.discovery import (
     real,
     run_name,
 )
+from tims2parquet.store.layout import WORK_FOLDER, is_dataset, partition
 
 _LONGEST_FILE_NAME = 255
 

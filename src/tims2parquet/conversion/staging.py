@@ -12,17 +12,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tims2parquet import schema
 from tims2parquet._version import __version__
-from tims2parquet.arrays import numbers
 from tims2parquet.conversion.blocks import BlockPlan, WrittenBlock, plan_blocks, write_block
-from tims2parquet.conversion.parquet import WrittenFile, flush_file, write_file
 from tims2parquet.conversion.workers import Workers
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import numbers
 from tims2parquet.errors import Finding
-from tims2parquet.layout import table_file_name
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import mark_incomplete
 from tims2parquet.readers.summary import count_mismatches, count_spectra, summarise
+from tims2parquet.store.layout import table_file_name
+from tims2parquet.store.parquet import WrittenFile, flush_file, write_file
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from threading import Event, Lock
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from tims2parquet.conversion.identity import source_stamp
-from tims2parquet.conversion.parquet import flush_file
+from tims2parquet.core.extras import import_extra
+from tims2parquet.core.options import ReadOptions, thread_count
 from tims2parquet.errors import RunError, UsageError
-from tims2parquet.extras import import_extra
-from tims2parquet.options import ReadOptions, thread_count
 from tims2parquet.readers import open_with
+from tims2parquet.store.parquet import flush_file
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tims2parquet.errors import Finding, UsageError
 from tims2parquet.inspection.integrity import check_dataset
-from tims2parquet.layout import is_dataset
+from tims2parquet.store.layout import is_dataset
 
 AnyPath = str | PathLike[str]
 

@@ -14,17 +14,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tims2parquet import layout, schema
-from tims2parquet.arrays import numbers
 from tims2parquet.conversion.identity import identify
 from tims2parquet.conversion.sources import Source, find_sources
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import numbers
+from tims2parquet.core.options import ReadOptions
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError
 from tims2parquet.inspection.integrity import check_dataset
-from tims2parquet.options import ReadOptions
 from tims2parquet.readers import open_with
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import stream_points
-from tims2parquet.threads import map_in_order
+from tims2parquet.store import layout
 
 # What conversion adds to the reader's tables, which the comparison of points covers.
 _FROM_CONVERSION = [*(name for pair in schema.POINT_COLUMNS.values() for name in pair), "skipped"]

@@ -7,10 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tims2parquet.dataset import open_dataset
 from tims2parquet.errors import UsageError
-from tims2parquet.layout import finished_runs, is_dataset, read_run_row
-from tims2parquet.query.dataset import open_dataset
 from tims2parquet.readers import open_run
+from tims2parquet.store.layout import finished_runs, is_dataset, read_run_row
 
 
 def info(path: str | PathLike[str], runs: Iterable[str] | None = None) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tims2parquet import layout, schema
-from tims2parquet.conversion.parquet import checksum
+from tims2parquet.core import schema
+from tims2parquet.core.threads import map_in_order
+from tims2parquet.dataset import resolve_run
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
-from tims2parquet.query.dataset import resolve_run
-from tims2parquet.threads import map_in_order
+from tims2parquet.store import layout
+from tims2parquet.store.parquet import checksum
 
 _REMEDY = "Restore it, or convert the run again with --overwrite"
 

@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import Finding, RunError
 from tims2parquet.readers import open_run
 from tims2parquet.readers.discovery import locate
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import plan_batches, read_chunks
 from tims2parquet.readers.summary import count_mismatches
-from tims2parquet.threads import map_in_order
 
 
 def check_run(path: Path, threads: int | None) -> list[Finding]:

@@ -9,11 +9,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.arguments import DEFAULT_PPM, Range
+from tims2parquet.core.extras import import_extra
 from tims2parquet.errors import UsageError
-from tims2parquet.extras import import_extra
-from tims2parquet.query import DEFAULT_PPM, Range
-from tims2parquet.saving import replacing
+from tims2parquet.export.saving import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

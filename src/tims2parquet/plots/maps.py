@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tims2parquet.analysis.chromatograms import NOTHING_MEASURED, Extraction
+from tims2parquet.core.arguments import Range
+from tims2parquet.core.extras import import_extra
+from tims2parquet.dataset import Dataset
 from tims2parquet.errors import QueryError, UsageError
-from tims2parquet.extras import import_extra
 from tims2parquet.plots import figures
 from tims2parquet.plots.windows import draw_windows
-from tims2parquet.query import Range
-from tims2parquet.query.chromatograms import NOTHING_MEASURED, Extraction
-from tims2parquet.query.dataset import Dataset
-from tims2parquet.query.macros import constant
+from tims2parquet.sql.macros import constant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.arguments import Range
+from tims2parquet.dataset import Dataset
 from tims2parquet.plots import figures
-from tims2parquet.query import Range
-from tims2parquet.query.dataset import Dataset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tims2parquet.analysis.chromatograms import NOTHING_MEASURED, Extraction, Runs
+from tims2parquet.core.arguments import Range
+from tims2parquet.core.extras import import_extra
+from tims2parquet.dataset import Dataset
 from tims2parquet.errors import QueryError
-from tims2parquet.extras import import_extra
 from tims2parquet.plots import figures
-from tims2parquet.query import Range
-from tims2parquet.query.chromatograms import NOTHING_MEASURED, Extraction, Runs
-from tims2parquet.query.dataset import Dataset
-from tims2parquet.query.macros import constant
+from tims2parquet.sql.macros import constant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tims2parquet.extras import import_extra
-from tims2parquet.query import Range
-from tims2parquet.query.dataset import Dataset
-from tims2parquet.query.macros import constant
+from tims2parquet.core.arguments import Range
+from tims2parquet.core.extras import import_extra
+from tims2parquet.dataset import Dataset
+from tims2parquet.sql.macros import constant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

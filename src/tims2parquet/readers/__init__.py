@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tims2parquet.options import ReadOptions
+from tims2parquet.core.options import ReadOptions
 from tims2parquet.readers.discovery import Kind, locate, reading
 
 if TYPE_CHECKING:

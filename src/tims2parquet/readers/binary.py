@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from tims2parquet.core.limits import MAX_BLOCK_BYTES, require_within
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import MAX_BLOCK_BYTES, require_within
 from tims2parquet.readers.discovery import reading
 
 

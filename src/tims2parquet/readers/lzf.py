@@ -8,7 +8,7 @@ profiles are mostly overlapping runs of zeros, which liblzf copies a byte at a t
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.kernels import kernel
+from tims2parquet.core.kernels import kernel
 
 CORRUPT = -1
 OUTPUT_FULL = -2

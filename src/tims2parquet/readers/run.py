@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.options import ReadOptions
+from tims2parquet.core.points import Axes, PointBuffer
 from tims2parquet.errors import Finding
-from tims2parquet.options import ReadOptions
-from tims2parquet.points import Axes, PointBuffer
 from tims2parquet.readers import streaming
 from tims2parquet.readers.discovery import run_name
 from tims2parquet.readers.summary import count_spectra, summarise

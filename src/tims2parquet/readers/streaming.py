@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import numbers, positions_in, split_by_weight
+from tims2parquet.conversion.tiling import Block
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import numbers, positions_in, split_by_weight
+from tims2parquet.core.points import Chunk, PointBuffer
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import BadFrameError, CorruptDataError, Finding, RunError
-from tims2parquet.points import Chunk, PointBuffer
-from tims2parquet.summing import Selections, Spectra, sum_spectra
-from tims2parquet.threads import map_in_order
-from tims2parquet.tiling import Block
+from tims2parquet.spectra.summing import Selections, Spectra, sum_spectra
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import numbers
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import numbers
 from tims2parquet.errors import Finding
 
 _OF_SPECTRA = ("spectrum_count", "ms1_spectra", "ms2_spectra", "precursor_count")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numba
 
-from tims2parquet import kernels
+from tims2parquet.core import kernels
 
 # Read-only arguments also accept writable arrays, so each kernel is compiled once.
 FLOATS, WORDS, BYTES = (

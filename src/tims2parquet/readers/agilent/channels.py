@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import positions_in
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers.agilent.folder import Folder, number_of
 from tims2parquet.readers.text import to_number

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.kernels import kernel
+from tims2parquet.core.kernels import kernel
 
 OUTSIDE_AXIS, CUT_OFF, NOT_FINITE = -1, -2, -3
 CAUSES = {

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.limits import MAX_BLOCK_BYTES
 from tims2parquet.errors import RunError
-from tims2parquet.limits import MAX_BLOCK_BYTES
 from tims2parquet.readers.agilent.folder import (
     FILE_HEADER_BYTES,
     Folder,

@@ -4,8 +4,8 @@ from contextlib import closing
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, TreeBuilder, XMLParser
 
+from tims2parquet.core.limits import MAX_XML_BYTES, require_within
 from tims2parquet.errors import CorruptDataError, Finding, RunError
-from tims2parquet.limits import MAX_XML_BYTES, require_within
 from tims2parquet.readers.binary import BinaryFile
 from tims2parquet.readers.discovery import entries
 from tims2parquet.readers.text import to_number

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tims2parquet.core.limits import require_within
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import require_within
 
 PROFILE_FILE, PEAK_FILE = "MSProfile.bin", "MSPeak.bin"
 UNCOMPRESSED, LZF, RUN_LENGTH = 0, 512, 4096

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import offsets_of
-from tims2parquet.calibration import AGILENT_TOF, LINEAR, MzCalibrations, mz_from_index
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import offsets_of
+from tims2parquet.core.calibration import AGILENT_TOF, LINEAR, MzCalibrations, mz_from_index
+from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
+from tims2parquet.core.points import Columns, PointBuffer
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
-from tims2parquet.points import Columns, PointBuffer
 from tims2parquet.readers.agilent import codecs, storage
 from tims2parquet.readers.agilent.channels import Channels
 from tims2parquet.readers.agilent.flight_times import DEFAULTS_FILE, FlightTimes

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tims2parquet import schema
+from tims2parquet.core import schema
 from tims2parquet.readers.agilent.folder import Folder, text_of
 from tims2parquet.readers.agilent.index import Index
 from tims2parquet.readers.discovery import Kind

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tims2parquet.core.limits import require_within
 from tims2parquet.errors import CorruptDataError, RunError
-from tims2parquet.limits import require_within
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder
 from tims2parquet.readers.agilent.formats import PEAK_FILE, PROFILE_FILE, Format, parse_formats
 from tims2parquet.readers.agilent.records import (

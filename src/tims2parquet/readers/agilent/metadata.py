@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import pyarrow as pa
 
-from tims2parquet import schema
+from tims2parquet.core import schema
 from tims2parquet.readers.agilent.channels import IONS_FILE, MASSES_FILE
 from tims2parquet.readers.agilent.flight_times import DEFAULTS_FILE
 from tims2parquet.readers.agilent.folder import Folder, number_of

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import offsets_of, positions_in
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import offsets_of, positions_in
+from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder, number_of
 from tims2parquet.readers.agilent.index import INDEX_FILE, Blocks, Index, no_blocks
 from tims2parquet.readers.agilent.plan import (

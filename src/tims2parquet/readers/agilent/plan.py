@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import offsets_of
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import offsets_of
 from tims2parquet.readers.agilent.folder import Folder
 from tims2parquet.readers.agilent.formats import PEAK_FILE, PROFILE_FILE
 from tims2parquet.readers.agilent.index import NO_FORMAT, Blocks, Index, no_blocks

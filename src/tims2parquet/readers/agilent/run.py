@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.options import ReadOptions
+from tims2parquet.core.points import PointBuffer
 from tims2parquet.errors import Finding
-from tims2parquet.options import ReadOptions
-from tims2parquet.points import PointBuffer
 from tims2parquet.readers.agilent import metadata
 from tims2parquet.readers.agilent.folder import Folder
 from tims2parquet.readers.agilent.frames import Frames

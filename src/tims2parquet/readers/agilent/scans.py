@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import positions_in
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.readers.agilent.folder import Folder
 from tims2parquet.readers.agilent.index import INDEX_FILE, Index
 from tims2parquet.readers.agilent.plan import (

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tims2parquet import schema
+from tims2parquet.core import schema
 from tims2parquet.readers.run import SpectrumIndex
 
 

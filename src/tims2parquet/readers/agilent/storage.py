@@ -7,10 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import scratch
+from tims2parquet.core.arrays import scratch
+from tims2parquet.core.limits import (
+    MAX_BLOCK_BYTES,
+    MAX_PEAKS_PER_FRAME,
+    MAX_TOF_INDEX,
+    require_within,
+)
+from tims2parquet.core.points import Columns
 from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import MAX_BLOCK_BYTES, MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
-from tims2parquet.points import Columns
 from tims2parquet.readers import lzf
 from tims2parquet.readers.agilent import codecs
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder

@@ -10,16 +10,16 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import scratch
-from tims2parquet.calibration import mz_from_index
-from tims2parquet.errors import CorruptDataError
-from tims2parquet.limits import (
+from tims2parquet.core.arrays import scratch
+from tims2parquet.core.calibration import mz_from_index
+from tims2parquet.core.limits import (
     MAX_PEAKS_PER_FRAME,
     MAX_SCANS_PER_FRAME,
     MAX_TOF_INDEX,
     require_within,
 )
-from tims2parquet.points import PointBuffer
+from tims2parquet.core.points import PointBuffer
+from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers import lzf
 from tims2parquet.readers.binary import BinaryFile
 from tims2parquet.readers.bruker import codecs

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.kernels import kernel
-from tims2parquet.limits import MAX_TOF_INDEX
+from tims2parquet.core.kernels import kernel
+from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.readers import lzf
 
 BAD_SCAN_TABLE = -1

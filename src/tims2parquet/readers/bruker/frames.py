@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet.arrays import positions_in
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.text import to_number
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, MSMS, PRM_PASEF
 from tims2parquet.readers.discovery import Kind
 from tims2parquet.readers.text import to_number

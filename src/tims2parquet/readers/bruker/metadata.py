@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tims2parquet import schema
-from tims2parquet.arrays import positions_in
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.readers.bruker.database import Database, Numbers, quoted, take
 from tims2parquet.readers.bruker.frames import MAPPED_COLUMNS
 

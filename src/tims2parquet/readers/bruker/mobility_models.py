@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import positions_in, ranges
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import positions_in, ranges
+from tims2parquet.core.options import PressureCompensation
 from tims2parquet.errors import Finding
-from tims2parquet.options import PressureCompensation
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.bruker.mz_models import RANGE_APPROXIMATION, unusable_reason
 from tims2parquet.readers.text import to_number

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import offsets_of, positions_in
-from tims2parquet.calibration import BRUKER_TOF, SQUARE_ROOT
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import offsets_of, positions_in
+from tims2parquet.core.calibration import BRUKER_TOF, SQUARE_ROOT
+from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.errors import Finding
-from tims2parquet.limits import MAX_TOF_INDEX
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.text import to_number
 

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
+from tims2parquet.core import schema
+from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
+from tims2parquet.core.options import ReadOptions
+from tims2parquet.core.points import PointBuffer
 from tims2parquet.errors import CorruptDataError, Finding, RunError
-from tims2parquet.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
-from tims2parquet.options import ReadOptions
-from tims2parquet.points import PointBuffer
 from tims2parquet.readers.binary import BinaryFile
 from tims2parquet.readers.bruker import metadata
 from tims2parquet.readers.bruker.blobs import HEADER, Blobs

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import positions_in
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.errors import Finding
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, PRM_PASEF

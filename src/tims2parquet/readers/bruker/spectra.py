@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet import schema
-from tims2parquet.arrays import offsets_of, positions_in, ranges, split_by_weight
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import offsets_of, positions_in, ranges, split_by_weight
 from tims2parquet.readers.bruker.database import take
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
 from tims2parquet.readers.bruker.mobility_models import ccs

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.simulate.agilent import layout
 from tims2parquet.simulate.agilent.blocks import encode_profile
 from tims2parquet.simulate.agilent.documents import CALIBRATION_ID
 from tims2parquet.simulate.agilent.instrument import DEFAULT_CALIBRATION, MZ_RANGE
 from tims2parquet.simulate.agilent.settings import AgilentSettings
 from tims2parquet.simulate.agilent.signal import ISOLATION_WIDTH, Acquisition, AgilentScan
-from tims2parquet.threads import map_in_order
 
 _FULL_SCAN, _PRODUCT_ION, _ELECTROSPRAY = 1, 512, 64
 _FRAGMENTOR_VOLTS = 175.0

@@ -5,7 +5,7 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.kernels import kernel
+from tims2parquet.core.kernels import kernel
 from tims2parquet.simulate.lzf import lzf_compress
 
 _RUN_LENGTH_MARK = 0x90 << 24

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from zstandard import ZstdCompressor
 
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.simulate.bruker.blobs import (
     encode_codec1,
     encode_codec2,
@@ -19,7 +20,6 @@ from tims2parquet.simulate.bruker.plan import Beam, Plan
 from tims2parquet.simulate.bruker.schedule import Records, Segment
 from tims2parquet.simulate.bruker.tdf import TdfFrame, TdfSource
 from tims2parquet.simulate.bruker.tsf import TsfFrame, draw_spectrum
-from tims2parquet.threads import map_in_order
 
 # `offset` is -1 for a frame with no blob.
 STORED = np.dtype([("offset", "i8"), ("total", "i8"), ("largest", "i8"), ("fullest_scan", "i8")])

@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.kernels import kernel
+from tims2parquet.core.kernels import kernel
 from tims2parquet.simulate.bruker.sample import Floats
 
 Events = NDArray[np.int64]

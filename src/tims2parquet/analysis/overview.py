@@ -1,0 +1,35 @@
+"""A dataset as a notebook shows it."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tims2parquet.dataset import Dataset
+
+_MOST_RUNS = 20
+_RUNS = """
+SELECT run, vendor, instrument, acquisition, polarities AS polarity,
+       round(rt_upper / 60, 1) AS minutes, frame_count AS frames, spectrum_count AS spectra,
+       peak_count AS peaks
+FROM runs ORDER BY run
+"""
+
+
+def as_html(dataset: "Dataset") -> str:
+    catalog = dataset.catalog
+    runs = catalog.fetch(_RUNS)
+    peaks = sum(count or 0 for count in runs["peaks"].to_pylist())
+    rows = [_row("th", runs.column_names)]
+    rows += [_row("td", list(row.values())) for row in runs[:_MOST_RUNS].to_pylist()]
+    more = len(runs) - _MOST_RUNS
+    return (
+        f"<p><b>{escape(str(dataset.path))}</b>: {len(runs):,} run{'s' * (len(runs) != 1)}, "
+        f"{peaks:,} peaks</p><table>{''.join(rows)}</table>"
+        + f"<p>The runs table has {more:,} more.</p>" * (more > 0)
+        + f"<p>Tables: {', '.join(catalog.tables)}<br>Functions: {', '.join(catalog.macros)}</p>"
+    )
+
+
+def _row(tag: str, values: list[object]) -> str:
+    texts = (f"{v:,}" if isinstance(v, int) else "" if v is None else str(v) for v in values)
+    return f"<tr>{''.join(f'<{tag}>{escape(text)}</{tag}>' for text in texts)}</tr>"

@@ -1,0 +1,128 @@
+"""Sample annotations, from a sheet or an SDRF file, as the `samples` view."""
+
+import re
+import warnings
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet.analysis.sheets import SheetWarning, heading_key, is_missing, read_sheet
+from tims2parquet.errors import QueryError
+from tims2parquet.sql.views import identifier, literal, view
+
+_SDRF_KEY = "commentdatafile"
+# In the order of preference.
+_RUN_KEYS = ("run", _SDRF_KEY, "runname", "datafile", "rawfile", "filename", "file")
+_ARCHIVE = re.compile(r"(\.(zip|tar|gz|tgz|7z|rar))+$", re.I)
+# A leading zero or many digits mark an identifier, which must keep its spelling.
+_IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+\d+|\d+[eE]\d+")
+_MOST_LISTED = 10
+
+
+class Samples:
+    def __init__(self, source: Any) -> None:
+        needed = "a `run` column (in SDRF, `comment[data file]`)"
+        self._sheet = read_sheet(source, _RUN_KEYS, needed)
+        self._keys = [heading_key(heading) for heading in self._sheet.header]
+        self._run_column = next(self._keys.index(key) for key in _RUN_KEYS if key in self._keys)
+
+    def matched(self, runs: Collection[str]) -> list[tuple[str | None, int]]:
+        """The run that each row names, if any, and the row's place. Repeated rows count once."""
+        spellings = {
+            spelling: run
+            for spell in (lambda n: n[:-2].casefold(), str.casefold, lambda n: n[:-2], str)
+            for run in runs
+            for spelling in [spell(run)]
+        }
+        result: list[tuple[str | None, int]] = []
+        earlier: dict[str, list[list[str]]] = {}
+        for place, (line, cells) in enumerate(self._sheet.rows):
+            typed = cells[self._run_column]
+            name = _ARCHIVE.sub("", re.split(r"[/\\]", typed.rstrip("/\\"))[-1])
+            run = spellings.get(typed) or spellings.get(name) or spellings.get(name.casefold())
+            values = cells[: self._run_column] + cells[self._run_column + 1 :]
+            others = earlier.setdefault(run, []) if run else []
+            if values in others:
+                continue
+            # SDRF has a row for each label of a multiplexed run.
+            if others and _SDRF_KEY not in self._keys:
+                raise self._sheet.error(
+                    line, f"{run} is listed again, with other values. Keep one row for each run."
+                )
+            others.append(values)
+            result.append((run, place))
+        return result
+
+    def warn_of_mismatches(self, shown: Sequence[str], all_runs: Collection[str]) -> None:
+        matched, sheet = self.matched(all_runs), self._sheet
+        unknown = [
+            sheet.rows[place][1][self._run_column] or f"(line {sheet.rows[place][0]}, no name)"
+            for run, place in matched
+            if run is None
+        ]
+        unlisted = sorted({*shown} - {run for run, _ in matched})
+        for names, what in (
+            (unknown, "names runs that are not in the dataset"),
+            (unlisted, "has no row for these runs, so `samples` lacks them"),
+        ):
+            if names:
+                more = len(names) - _MOST_LISTED
+                listed = ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+                warnings.warn(f"{sheet.source} {what}: {listed}", SheetWarning, stacklevel=4)
+
+    def view(self, shown: Collection[str], all_runs: Collection[str]) -> str:
+        """The view holds its values itself, so that it can be written out with the others."""
+        rows = sorted((run, place) for run, place in self.matched(all_runs) if run and run in shown)
+        columns = {"run": f"[{', '.join(literal(run) for run, _ in rows)}]::VARCHAR[]"}
+        for k, heading in enumerate(self._sheet.header):
+            cells = [row[k] for _, row in self._sheet.rows]
+            if k == self._run_column or not (heading or any(cells)):
+                continue
+            name = base = " ".join(heading.lower().split()) or f"column{k + 1}"
+            repeat = 1
+            while name in columns:
+                repeat += 1
+                name = f"{base}_{repeat}"
+            kind, values = self._typed(name, cells)
+            columns[name] = f"[{', '.join(values[place] for _, place in rows)}]::{kind}[]"
+        selected = (f"unnest({values}) AS {identifier(name)}" for name, values in columns.items())
+        return view("samples", "SELECT " + ",\n       ".join(selected))
+
+    def _typed(self, name: str, cells: list[str]) -> tuple[str, list[str]]:
+        """A column's SQL type and values. In a column of text, NA may be a real value."""
+        numbers = {cell: self._sheet.number(cell) for cell in cells if not is_missing(cell)}
+        unclear = [cell for cell, number in numbers.items() if number is None]
+        if 0 < 2 * len(unclear) < len(numbers):
+            warnings.warn(
+                f"{self._sheet.source}: the column {name} is kept as text, since {unclear[0]!r} is "
+                "not clearly a number. Write numbers like 1234.5.",
+                SheetWarning,
+                stacklevel=2,
+            )
+        if not numbers or unclear or any(map(_IDENTIFIER.fullmatch, numbers)):
+            return "VARCHAR", [literal(cell) if cell else "NULL" for cell in cells]
+        is_whole = all(cell.lstrip("-").isdigit() for cell in numbers)
+        values = [f"'{numbers[cell]!r}'::DOUBLE" if cell in numbers else "NULL" for cell in cells]
+        return "BIGINT" if is_whole else "DOUBLE", values
+
+
+def annotated(rows: pa.RecordBatchReader, samples: pa.Table) -> pa.RecordBatchReader:
+    """`rows` in their order, each followed by the annotations of its run."""
+    runs = samples["run"].combine_chunks()
+    if len(runs.unique()) < len(runs):
+        raise QueryError(
+            "The sample sheet has several rows for one run, so its values cannot follow that "
+            "run's rows. Keep one row for each run, or join the samples table in SQL."
+        )
+    notes = samples.drop_columns("run")
+    names = [f"sample_{name}" if name in rows.schema.names else name for name in notes.column_names]
+    columns = pa.schema([*rows.schema, *zip(names, notes.schema.types, strict=True)])
+
+    def extended(batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        own = notes.take(pc.index_in(batch["run"], value_set=runs))
+        return pa.table([*batch.columns, *own.columns], schema=columns).to_batches()
+
+    return pa.RecordBatchReader.from_batches(columns, chain.from_iterable(map(extended, rows)))

@@ -1,0 +1,37 @@
+"""Streaming work through a pool."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from tims2parquet.core.options import thread_count
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_in_order(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
+    """`function` of each item, on a pool of threads."""
+    workers = thread_count(threads)
+    with ThreadPoolExecutor(workers) as pool:
+        yield from submit_in_order(pool, function, items, 2 * workers)
+
+
+def submit_in_order(
+    pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
+    """Like `Executor.map`, but only so many results `ahead` of the consumer, to bound memory."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()

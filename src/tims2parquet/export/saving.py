@@ -1,0 +1,49 @@
+"""Writing a result to a file that the user names."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tims2parquet.core.schema import TABLES
+from tims2parquet.errors import UsageError
+from tims2parquet.readers.discovery import absolute, enclosing_run
+from tims2parquet.store.layout import is_dataset
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Where to write. The file takes the place of `path` only if it is finished."""
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        # A pipe or a device has nothing to lose, and must stay what it is.
+        yield path
+        return
+    target = path.resolve()
+    _require_safe(path, target)
+    unfinished = target.with_name(f".{os.urandom(4).hex()}{path.suffix}")
+    try:
+        yield unfinished
+        unfinished.replace(target)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def _require_safe(path: Path, target: Path) -> None:
+    if target.is_dir():
+        raise UsageError(f"{path} is a folder. Give the name of a file to write.")
+    if not target.parent.is_dir():
+        raise UsageError(
+            f"{path} cannot be written: there is no folder {path.parent}. Make it first."
+        )
+    for spelling in (absolute(path), target):
+        if run := enclosing_run(spelling):
+            raise UsageError(
+                f"{path} lies inside the run {run}, and nothing is ever written into a run. "
+                "Choose another place."
+            )
+        for folder in spelling.parents:
+            if folder.name in TABLES and is_dataset(folder.parent):
+                raise UsageError(
+                    f"{path} lies inside the {folder.name} table of a dataset, which it would "
+                    "spoil. Choose another place."
+                )

@@ -1,0 +1,1 @@
+"""One pipeline from points to spectra, for raw runs and datasets alike."""

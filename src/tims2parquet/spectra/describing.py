@@ -1,0 +1,175 @@
+"""What a token says of its spectrum. Operator, serial number, sample and paths stay out."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tims2parquet import spectrl
+from tims2parquet._version import __version__
+from tims2parquet.core import schema
+from tims2parquet.core.vocabulary import TERMS
+from tims2parquet.spectrl import Param, ParamGroup, UserParam
+
+if TYPE_CHECKING:
+    from tims2parquet.spectra.spectrum import Spectrum
+
+Row = dict[str, Any]
+
+_KINDS = {
+    "sim": "SIM spectrum",
+    "mrm": "SRM spectrum",
+    "precursor_ion": "precursor ion spectrum",
+    "neutral_gain": "constant neutral gain spectrum",
+    "neutral_loss": "constant neutral loss spectrum",
+}
+_POLARITIES = {"+": "positive scan", "-": "negative scan"}
+_FORMATS = {"TDF": "Bruker TDF format", "TSF": "Bruker TSF format"}
+_MODELS = {name.lower(): name for name in TERMS if name.startswith("timsTOF")}
+_INVERSE_K0 = "volt-second per square centimeter"
+_COUNTS = "number of detector counts"
+
+
+def describe(spectrum: "Spectrum") -> spectrl.Spectrum:
+    row, frame, run = spectrum.row, spectrum.frame_row, spectrum.run_row
+    kind = _KINDS.get(
+        frame["scan_type"], "MS1 spectrum" if row["ms_level"] == 1 else "MSn spectrum"
+    )
+    flags = _flags(kind, _POLARITIES.get(row["polarity"]), f"{spectrum.representation} spectrum")
+    is_summed = frame["scan_count"] is not None and spectrum.mobility is None
+    return spectrl.Spectrum(
+        _arrays(spectrum),
+        id=row["native_id"],
+        params=[*_valued(("ms level", row["ms_level"], None)), *flags],
+        user_params=_caveats(row, run),
+        scans=[_scan(row, frame, run)],
+        scan_combination=TERMS["sum of spectra"] if is_summed else None,
+        precursors=_precursors(row, run) if row["ms_level"] > 1 else [],
+        source=spectrl.Source(
+            _source_terms(row, run), name=spectrum.run, spectrum_ref=row["native_id"]
+        ),
+        acquisition=spectrl.Acquisition(_instrument(run)),
+        processing=[_conversion()],
+    )
+
+
+def _flags(*names: str | None) -> list[Param]:
+    return [Param(TERMS[name]) for name in names if name]
+
+
+def _valued(*terms: tuple[str, Any, str | None]) -> list[Param]:
+    """The terms, given as name, value and unit, whose value is known."""
+    return [
+        Param(TERMS[name], value, unit and TERMS[unit])
+        for name, value, unit in terms
+        if value is not None
+    ]
+
+
+def _is_drift(run: Row) -> bool:
+    return run["mobility_unit"] == schema.DRIFT_TIME_UNIT
+
+
+def _arrays(spectrum: "Spectrum") -> dict[str, spectrl.Array]:
+    arrays = {
+        "mz": spectrl.Array(spectrum.mz, unit=TERMS["m/z"]),
+        "intensity": spectrl.Array(spectrum.intensity, unit=TERMS[_COUNTS]),
+    }
+    if spectrum.mobility is not None and not np.isnan(spectrum.mobility).any():
+        name, unit = "raw inverse reduced ion mobility array", _INVERSE_K0
+        if _is_drift(spectrum.run_row):
+            name, unit = "raw ion mobility drift time array", "millisecond"
+        arrays[TERMS[name]] = spectrl.Array(spectrum.mobility, unit=TERMS[unit])
+    return arrays
+
+
+def _caveats(row: Row, run: Row) -> list[UserParam]:
+    caveats = {
+        "incomplete: a frame could not be read": row["incomplete"],
+        "approximate calibration": schema.APPROXIMATION in (run["mz_conversion"] or ""),
+        "stored counts, not scaled by accumulation time": (
+            run["stored_counts"] and run["format"] == "TDF"
+        ),
+    }
+    return [UserParam(text) for text, applies in caveats.items() if applies]
+
+
+def _scan(row: Row, frame: Row, run: Row) -> spectrl.Scan:
+    window = _valued(
+        ("scan window lower limit", frame["mz_lower"], "m/z"),
+        ("scan window upper limit", frame["mz_upper"], "m/z"),
+    )
+    unit = TERMS["millisecond" if _is_drift(run) else _INVERSE_K0]
+    return spectrl.Scan(
+        _valued(
+            ("scan start time", row["rt"], "second"),
+            ("analyzer scan offset", row["neutral_mass"], "m/z"),
+            ("position x", frame["x"], None),
+            ("position y", frame["y"], None),
+            ("maldi spot identifier", frame["spot"], None),
+        ),
+        [
+            UserParam(f"ion mobility {end} limit", row[f"mobility_{end}"], unit)
+            for end in ("lower", "upper")
+            if row[f"mobility_{end}"] is not None
+        ],
+        windows=[ParamGroup(window)] if window else [],
+    )
+
+
+def _precursors(row: Row, run: Row) -> list[spectrl.Precursor]:
+    half_width = None if row["isolation_width"] is None else row["isolation_width"] / 2
+    isolation = _valued(
+        ("isolation window target m/z", row["isolation_mz"], "m/z"),
+        ("isolation window lower offset", half_width, "m/z"),
+        ("isolation window upper offset", half_width, "m/z"),
+    )
+    ion = _valued(
+        ("selected ion m/z", row["precursor_mz"], "m/z"),
+        ("charge state", row["precursor_charge"], None),
+        ("peak intensity", row["precursor_intensity"], _COUNTS),
+        ("inverse reduced ion mobility", None if _is_drift(run) else row["mobility"], _INVERSE_K0),
+        ("collisional cross sectional area", row["ccs"], "square angstrom"),
+    )
+    # Instruments store the cell's voltage, which is negative for negative ions.
+    energy = None if row["collision_energy"] is None else abs(row["collision_energy"])
+    activation = _flags("collision-induced dissociation")
+    activation += _valued(("collision energy", energy, "electronvolt"))
+    return [
+        spectrl.Precursor(
+            isolation_window=ParamGroup(isolation) if isolation else None,
+            selected_ions=[ParamGroup(ion)] if ion else [],
+            activation=ParamGroup(activation),
+        )
+    ]
+
+
+def _source_terms(row: Row, run: Row) -> list[Param]:
+    """The file's format, and that of the native id where the vocabulary defines ours."""
+    if run["vendor"] == "Bruker":
+        ids = "Bruker TSF nativeID format" if run["format"] == "TSF" else None
+        return _flags(_FORMATS[run["format"]], ids)
+    is_scan = row["native_id"].startswith("scanId=")
+    return _flags(
+        "Agilent MassHunter format", "Agilent MassHunter nativeID format" if is_scan else None
+    )
+
+
+def _instrument(run: Row) -> spectrl.Instrument:
+    model, software = "Agilent instrument model", "MassHunter Data Acquisition"
+    if run["vendor"] == "Bruker":
+        model = _MODELS.get((run["instrument"] or "").lower(), "Bruker Daltonics timsTOF series")
+        software = "Bruker software"
+    return spectrl.Instrument(
+        _flags(model),
+        name=run["instrument"],
+        software=spectrl.Software(
+            _flags(software), name=run["software"], version=run["software_version"]
+        ),
+    )
+
+
+def _conversion() -> spectrl.Processing:
+    tool = _valued(("custom unreleased software tool", "tims2parquet", None))
+    return spectrl.Processing(
+        _flags("file format conversion"), software=spectrl.Software(tool, version=__version__)
+    )

@@ -1,0 +1,116 @@
+"""Which spectra the rows of any result stand for."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from tims2parquet.core.arrays import numbers
+from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
+from tims2parquet.errors import QueryError
+from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, require_found
+from tims2parquet.sql.views import literal
+from tims2parquet.store.layout import read_run_table
+
+if TYPE_CHECKING:
+    from tims2parquet.dataset import Dataset
+
+# In the order of preference, where a row has several.
+_KEYS = {"spectrum": "BIGINT", "native_id": "VARCHAR", "frame": "BIGINT", "scan": "BIGINT"}
+_NEEDED = (
+    "Select `run` together with `spectrum`, `native_id` or `frame` (and `scan`, for peaks), "
+    "as in: SELECT run, spectrum FROM spectra"
+)
+_SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
+
+
+def identify_spectra(dataset: "Dataset", rows: Any) -> list[Wanted]:
+    catalog = dataset.catalog
+    with catalog.explaining():
+        if isinstance(rows, str):
+            relation = catalog.sql(rows)
+        elif isinstance(rows, duckdb.DuckDBPyRelation):
+            relation = rows
+        else:
+            relation = catalog.connection.from_arrow(pa.table(rows))
+        present = {name.lower() for name in relation.columns} if relation is not None else set()
+        keys = pa.table(_distinct_keys(relation, present, dataset.runs))
+    unnamed = [keys[name].is_null() for name in ("spectrum", "native_id", "frame")]
+    if count := pc.sum(
+        pc.or_(keys["run"].is_null(), pc.and_(pc.and_(*unnamed[:2]), unnamed[2]))
+    ).as_py():
+        raise QueryError(
+            f"Some rows ({count:,} distinct) have NULL where they should identify a spectrum. "
+            f"Filter them out. {_NEEDED}"
+        )
+    by_run, start = defaultdict(list), 0
+    for spelling in pc.value_counts(keys["run"]).to_pylist():
+        by_run[dataset.run_name(spelling["values"])].append(keys.slice(start, spelling["counts"]))
+        start += spelling["counts"]
+    return [
+        _wanted(dataset.path, run, pa.concat_tables(by_run[run]), "scan" in present)
+        for run in sorted(by_run)
+    ]
+
+
+def _distinct_keys(
+    relation: duckdb.DuckDBPyRelation, present: set[str], runs: list[str]
+) -> duckdb.DuckDBPyRelation:
+    if not present & {"spectrum", "native_id", "frame"} or (
+        "run" not in present and len(runs) != 1
+    ):
+        found = ", ".join(relation.columns) if present else "none"
+        raise QueryError(f"These rows identify no spectra (their columns: {found}). {_NEEDED}")
+    columns = [f"{'run' if 'run' in present else literal(runs[0])}::VARCHAR AS run"]
+    earlier: list[str] = []
+    for name, kind in _KEYS.items():
+        value = f"{name if name in present else 'NULL'}::{kind}"
+        if name in present and kind == "BIGINT":
+            # A cast alone would round to some other spectrum.
+            refusal = f"error('{name} must be a whole number, not ' || {name})"
+            value = f"CASE WHEN {name}::DOUBLE <> {value} THEN {refusal} ELSE {value} END"
+        is_needed = " AND ".join(f"{other} IS NULL" for other in earlier) or "true"
+        columns.append(f"CASE WHEN {is_needed} THEN {value} END AS {name}")
+        earlier += [name] if name in present and name != "frame" else []
+    return relation.project(", ".join(columns)).distinct().order("run")
+
+
+def _wanted(root: Path, run: str, keys: pa.Table, are_peaks: bool) -> Wanted:
+    spectra = [numbers(keys["spectrum"].drop_null(), np.int64)]
+    if len(spectra[0]):
+        stored = read_run_table(root, "spectra", run, ["spectrum"])["spectrum"].to_numpy()
+        require_found(run, "spectrum", np.setdiff1d(spectra[0], stored).tolist())
+    if len(ids := keys["native_id"].drop_null().combine_chunks().cast(pa.string())):
+        spectra.append(numbers_of_ids(root, run, ids))
+    whole_frames = np.empty(0, np.int64)
+    if len(places := keys.filter(keys["frame"].is_valid())):
+        frames = numbers(places["frame"], np.int64)
+        stored = read_run_table(root, "frames", run, ["frame"])["frame"].to_numpy()
+        require_found(run, "frame", np.setdiff1d(frames, stored).tolist())
+        selections = read_run_table(root, "selections", run)
+        if are_peaks:
+            holds, whole_frames = _holders(selections, frames, numbers(places["scan"], np.int64))
+        else:
+            holds = np.isin(selections["frame"].to_numpy(), frames)
+        spectra.append(numbers(selections["spectrum"], np.int64)[holds])
+    return Wanted(run, np.unique(np.concatenate(spectra)), whole_frames)
+
+
+def _holders(
+    selections: pa.Table, frames: NDArray[np.int64], scans: NDArray[np.int64]
+) -> tuple[NDArray[np.bool_], NDArray[np.int64]]:
+    """Which selections hold one of some peaks, and the frames of the peaks that none holds."""
+    places = np.sort(frames << _SCAN_BITS | scans.clip(0, MAX_SCANS_PER_FRAME))
+    base = numbers(selections["frame"], np.int64) << _SCAN_BITS
+    begins = np.searchsorted(places, base + numbers(selections["scan_begin"], np.int64))
+    ends = np.searchsorted(
+        places, base + numbers(selections["scan_end"], np.int64, null=MAX_SCANS_PER_FRAME)
+    )
+    opened, closed = (np.bincount(edges, minlength=len(places) + 1) for edges in (begins, ends))
+    is_held = np.cumsum(opened - closed)[:-1] > 0
+    return ends > begins, np.unique(places[~is_held] >> _SCAN_BITS)

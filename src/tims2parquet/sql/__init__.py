@@ -1,0 +1,1 @@
+"""The DuckDB connection, with its views and macros. Nothing here imports numba."""

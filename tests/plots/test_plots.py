@@ -1,0 +1,83 @@
+"""What the pictures hold."""
+
+import numpy as np
+import pytest
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from support.reference import ppm_window, within
+
+import tims2parquet as t2p
+from tims2parquet import plots
+
+
+def legend(figure):
+    return [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+
+
+def test_an_overlay_has_a_line_for_each_scan_type(real):
+    figure = plots.xic(real.dataset, 131, da=0.3, runs="yellow")
+    (ax,), rows = figure.axes, real.dataset.xic(131, da=0.3, runs="yellow")
+    assert legend(figure) == ["full", "sim"]
+    assert ax.get_xlabel() == "Retention time (min)"
+    assert_allclose(np.concatenate([line.get_xdata() for line in ax.lines]) * 60, rows["rt"])
+    assert_allclose(np.concatenate([line.get_ydata() for line in ax.lines]), rows["intensity"])
+
+
+def test_a_run_of_transitions_has_a_line_for_each(real):
+    assert len(plots.tic(real.dataset, runs="qqq-mrm").axes[0].lines) == 4
+
+
+def test_colour_by_a_column_on_the_callers_axes(cohort):
+    folder, _ = cohort
+    dataset = t2p.open_dataset(folder / "out", samples=folder / "raw" / "samples.csv")
+    ax = Figure().add_subplot()
+    assert legend(plots.bpc(dataset, color_by="Condition", ax=ax)) == ["control", "treated"]
+    colors = [line.get_color() for line in ax.lines]
+    assert colors[0] == colors[1] != colors[2] == colors[3]
+
+
+@pytest.mark.parametrize(
+    "run, outlines", [("dia-pro", 32), ("dia-diagonal", 20), ("ims-allions", 0)]
+)
+def test_a_heat_map_holds_its_frame_and_the_windows(real, run, outlines):
+    raw = real.raw[run]
+    frame = int(raw.frame[raw.strongest(1)])
+    ax = plots.heatmap(real.dataset, run, frame=frame, mz_range=(150, 900)).axes[0]
+    shown = (raw.frame == frame) & within(raw.mz, (150, 900))
+    assert ax.collections[0].get_array().sum() == pytest.approx(raw.intensity[shown].sum())
+    drawn = [c for c in ax.collections if isinstance(c, PolyCollection)]
+    assert sum(len(collection.get_paths()) for collection in drawn) == outlines
+    assert ("(ms)" if run == "ims-allions" else "(V·s/cm²)") in ax.get_ylabel()
+
+
+def test_an_ion_image_has_each_pixel_in_its_place(real):
+    raw = real.raw["maldi-imaging-tsf"]
+    image = plots.ion_image(real.dataset, raw.name, 885.55, 50).axes[0].images[0].get_array()
+    trace = raw.trace(1, ppm_window(885.55, 50))
+    x, y = (np.array([row[key] for row in raw.frames]) for key in "xy")
+    assert_allclose(image[y - y.min(), x - x.min()], [trace[row["frame"]] for row in raw.frames])
+
+
+def test_a_spectrum_names_its_strongest_peak(real):
+    spectrum = real.dataset.spectrum("copper", 0)
+    figure = plots.spectrum(real.dataset, "copper", 0)
+    assert figure.axes[0].texts[0].get_text() == f"{spectrum.mz[spectrum.intensity.argmax()]:.3f}"
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "draw, message",
+    [
+        (lambda ds: plots.xic(ds, 9000), "No frame measured"),
+        (lambda ds: plots.mobilogram(ds, 500), "one unit"),
+        (lambda ds: plots.heatmap(ds, "yellow"), "no ion mobility"),
+        (lambda ds: plots.heatmap(ds, "dia-pro", frame=99), "no such frame"),
+        (lambda ds: plots.ion_image(ds, "yellow", 500), "MALDI"),
+        (lambda ds: plots.spectrum(ds, "yellow", 1, mz_range=(9, 1)), "not a range"),
+        (lambda ds: plots.tic(ds, runs="copper", color_by="group"), "--samples"),
+    ],
+)
+def test_nothing_to_draw_is_an_error(real, draw, message):
+    with pytest.raises(t2p.Tims2ParquetError, match=message):
+        draw(real.dataset)
