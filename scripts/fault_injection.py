@@ -28,6 +28,7 @@ from tims2parquet.conversion import processes
 from tims2parquet.core import schema
 from tims2parquet.simulate import simulate_bruker
 from tims2parquet.store import layout
+from tims2parquet.store.local import LocalStore
 
 #: The bytes of each file, by run and table.
 Contents = dict[tuple[str, str], dict[str, bytes]]
@@ -63,10 +64,12 @@ def require_whole(root: Path, *versions: Contents) -> None:
     found = contents(root)
     for key, files in found.items():
         require(any(files == version.get(key) for version in versions), f"{key} is partial")
-    if not layout.is_dataset(root):
+    if not LocalStore(root).is_dataset():
         return
     with tims2parquet.open_dataset(root) as dataset:
-        for run in dataset.runs:
+        # The package shows the new version of a run whose replacement was interrupted.
+        swapping = set(LocalStore(root).runs_in(layout.READY))
+        for run in set(dataset.runs) - swapping:
             keys = [(layout.partition(run), table) for table in schema.TABLES]
             require(
                 any(all(found.get(key) == version[key] for key in keys) for version in versions),
@@ -75,10 +78,11 @@ def require_whole(root: Path, *versions: Contents) -> None:
         stated = dict(dataset.sql("SELECT run, peak_count FROM runs").fetchall())
         shown = dict(dataset.sql("SELECT run, count(*) FROM peaks GROUP BY run").fetchall())
         require(shown == stated, f"the package shows {shown} peaks, and its runs say {stated}")
-        if stated:
+        if stated.keys() - swapping:
             query = "SELECT run, count(*) FROM read_parquet(?) GROUP BY run"
             with duckdb.connect() as plain:
                 seen = dict(plain.execute(query, [f"{root}/peaks/**/*.parquet"]).fetchall())
+            stated = {run: count for run, count in stated.items() if run not in swapping}
             require(seen.items() >= stated.items(), f"DuckDB sees {seen} peaks, not {stated}")
 
 
@@ -144,9 +148,9 @@ def _attack(arguments: list[str], out: Path, kill: Kill) -> bool:
             output += more
     victim.join()
     said = output.decode(errors="replace")
-    if kill.signal == signal.SIGINT:
+    if kill.signal != signal.SIGKILL:
         require("Traceback" not in said and "failed" not in said, f"{kill} printed:\n{said}")
-    status = 130 if kill.signal == signal.SIGINT else -signal.SIGKILL
+    status = -kill.signal if kill.signal == signal.SIGKILL else 128 + kill.signal
     require(victim.exitcode in (0, status), f"{kill} gave status {victim.exitcode}:\n{said}")
     return victim.exitcode != 0
 
@@ -181,15 +185,15 @@ def campaign(folder: Path, kills: int, seed: int) -> Counter[str]:
             renames = len(_MODES) * len(schema.TABLES) * (2 + overwrite)
             rename = chance.randrange(renames) if chance.random() < 0.5 else None
             kill = Kill(
-                chance.choice((signal.SIGKILL, signal.SIGKILL, signal.SIGINT)),
+                chance.choice((signal.SIGKILL, signal.SIGKILL, signal.SIGINT, signal.SIGTERM)),
                 rename,
                 chance.uniform(0, seconds),
                 uses_processes=rename is None and chance.random() < 0.12,
             )
             landed = _attack(arguments, out, kill)
             require_whole(out, old, new)
-            swapping = layout.partitions_in(work / "ready")
-            kept = swapping.keys() | layout.finished_runs(out).keys()
+            swapping = set(LocalStore(out).runs_in(layout.READY))
+            kept = tims2parquet.open_dataset(out).runs if overwrite else []
             require(not overwrite or len(kept) == len(_MODES), f"{kill} lost a run")
             if landed:
                 tally.update(["kills", kill.signal.name])

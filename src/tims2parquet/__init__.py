@@ -13,7 +13,6 @@ from tims2parquet.errors import (
     Tims2ParquetError,
     UsageError,
 )
-from tims2parquet.readers import open_run
 
 if TYPE_CHECKING:
     from tims2parquet import plots
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
     from tims2parquet.dataset import Dataset, open_dataset
     from tims2parquet.inspection.check import check
     from tims2parquet.inspection.info import info
+    from tims2parquet.run import open_run
     from tims2parquet.spectra.spectrum import Spectrum
 
 # Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
@@ -31,6 +31,7 @@ _HOMES = {
     "Dataset": "dataset",
     "SheetWarning": "analysis.sheets",
     "Spectrum": "spectra.spectrum",
+    "open_run": "run",
     "check": "inspection.check",
     "convert": "conversion.cohort",
     "info": "inspection.info",

@@ -1,25 +1,27 @@
-"""A converted dataset, open for questions."""
+"""A converted dataset, open for questions. The work is done by the layers below."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
-from functools import cached_property
-from os import PathLike
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import pyarrow as pa
 
-from tims2parquet.analysis.chromatograms import Extraction, Runs
+from tims2parquet.analysis import chromatograms, maps
+from tims2parquet.analysis.chromatograms import Extraction
 from tims2parquet.analysis.overview import as_html
 from tims2parquet.analysis.samples import Samples
-from tims2parquet.core.arguments import Range
+from tims2parquet.core import arguments
+from tims2parquet.core.arguments import AnyPath, Range, Runs
 from tims2parquet.core.extras import import_extra
+from tims2parquet.core.options import thread_count
 from tims2parquet.core.schema import TABLES
-from tims2parquet.errors import DatasetError, QueryError, UsageError
-from tims2parquet.readers.discovery import absolute, enclosing_run
-from tims2parquet.sql import views
-from tims2parquet.sql.macros import macros
-from tims2parquet.store.layout import finished_runs, is_dataset, open_file, read_file
+from tims2parquet.errors import DatasetError, QueryError, RunReplacedError
+from tims2parquet.sql.definitions import Definitions
+from tims2parquet.sql.queries import Queries
+from tims2parquet.store.opening import open_store
+from tims2parquet.store.snapshots import RunFinder, Snapshot, resolve_run, resolve_runs
 
 if TYPE_CHECKING:
     import duckdb
@@ -27,15 +29,28 @@ if TYPE_CHECKING:
     import polars
     import pyarrow.dataset
 
+    from tims2parquet.spectra.lookup import Wanted
     from tims2parquet.spectra.spectrum import Spectrum
     from tims2parquet.spectrl import Compression
     from tims2parquet.sql.catalog import Catalog
 
+Answer = TypeVar("Answer")
 
-def open_dataset(path: str | PathLike[str], runs: Runs = None, *, samples: Any = None) -> "Dataset":
-    """Open the dataset in the folder `path`, or only some of its `runs`.
+# A question is asked again if a run was replaced while it was being answered.
+_ATTEMPTS = 3
 
-    `samples` is a CSV, TSV or SDRF file, or a dataframe, that becomes the `samples` view.
+
+def open_dataset(path: AnyPath, runs: Runs = None, *, samples: Any = None) -> "Dataset":
+    """Open a dataset for queries.
+
+    Args:
+        path: The output folder of a conversion.
+        runs: The name of a run, or a list of names, to which the dataset is limited.
+        samples: A sample sheet (a CSV, TSV or SDRF file, or a dataframe) for the `samples` view.
+
+    Example:
+        >>> t2p.open_dataset("out", runs="control_dda_1").runs
+        ['control_dda_1.d']
     """
     return Dataset(path, runs, samples=samples)
 
@@ -43,139 +58,437 @@ def open_dataset(path: str | PathLike[str], runs: Runs = None, *, samples: Any =
 class Dataset:
     """The finished runs of a dataset, including those that finish after it was opened.
 
-    A run can be named with or without its `.d`.
+    `open_dataset` makes one. Any number of threads may use it at once. A run can be named with or
+    without its `.d`.
     """
 
-    def __init__(
-        self, path: str | PathLike[str], runs: Runs = None, *, samples: Any = None
-    ) -> None:
-        self.path = absolute(Path(path))
-        _require_dataset(Path(path))
+    def __init__(self, path: AnyPath, runs: Runs = None, *, samples: Any = None) -> None:
+        self._store = open_store(path)
+        self.path = Path(self._store.locate())
+        self._finder = RunFinder(self._store)
         self._only: set[str] | None = None
-        self._checked: set[Path] = set()
-        self._compact: bool | None = None
         if runs is not None:
             self._only = set(self.run_names(runs))
-        self._samples_view: tuple[list[str] | None, str] = None, ""
+        self._open_catalog: Catalog | None = None
+        self._lock = threading.Lock()
         self._samples = None if samples is None else Samples(samples)
-        shown = self.runs
+        snapshot = self._snapshot()
         if self._samples:
-            self._samples.warn_of_mismatches(shown, finished_runs(self.path))
+            self._samples.warn_of_mismatches(list(snapshot.runs), snapshot.all_names)
 
     @property
     def runs(self) -> list[str]:
         """The names of the runs, sorted."""
-        return list(self._finished())
+        return list(self._snapshot().runs)
 
     def run_name(self, run: str) -> str:
-        """The dataset's own name for a run."""
-        return resolve_run(self.path, run, self._only)
+        """The dataset's own name for a run.
 
-    def run_names(self, runs: str | Iterable[str]) -> list[str]:
-        """The dataset's own names for one run or several, sorted."""
-        given = runs if isinstance(runs, Iterable) and not isinstance(runs, str) else [runs]
-        if names := sorted({self.run_name(run) for run in given}):
-            return names
-        raise UsageError("The list of runs is empty. Name a run, or leave it out for all.")
+        Args:
+            run: The name, with or without `.d` and in any letter case.
+
+        Example:
+            >>> ds.run_name("Control_DDA_1")
+            'control_dda_1.d'
+        """
+        return resolve_run(self._store, run, self._only or self._finder.names())
+
+    def run_names(self, runs: Runs) -> list[str]:
+        """The dataset's own names for some runs, sorted.
+
+        Args:
+            runs: One name or several, as for `run_name`.
+
+        Example:
+            >>> ds.run_names(["treated_dia_1", "control_dia_1"])
+            ['control_dia_1.d', 'treated_dia_1.d']
+        """
+        return resolve_runs(self._store, runs, self._only or self._finder.names())
 
     def sql(self, query: str, parameters: Any = None) -> "duckdb.DuckDBPyRelation":
-        """Run SQL on the views and macros. `parameters` fill its `?` or `$name` placeholders."""
-        return self.catalog.sql(query, parameters)
+        """A query on the views and macros, as a lazy DuckDB relation.
+
+        Args:
+            query: DuckDB's SQL. It can name a dataframe in the caller's variables as a table.
+            parameters: A list for the query's `?` placeholders, or a dict for its `$name` ones.
+
+        Example:
+            >>> ds.sql("SELECT count(*) FROM runs WHERE vendor = ?", ["Bruker"]).fetchall()
+            [(4,)]
+        """
+        query, variables = arguments.text("query", query), _callers_variables()
+        return self._answer(None, lambda queries: queries.sql(query, parameters, variables))
 
     @property
     def connection(self) -> "duckdb.DuckDBPyConnection":
-        """The DuckDB connection, with every view and macro defined."""
-        catalog = self.catalog
-        with catalog.explaining():
-            catalog.define_all()
-        return catalog.connection
+        """This thread's DuckDB connection, with every view and macro defined."""
+        return self._answer(None, Queries.connection)
 
     def definitions(self) -> str:
-        """SQL that defines the views and macros in any DuckDB, such as its own shell."""
-        runs = self.runs
-        if not runs:
+        """SQL that defines the views and macros in any DuckDB, such as its own shell.
+
+        Example:
+            >>> "MACRO xic" in ds.definitions()
+            True
+        """
+        definitions = self.queries().definitions
+        if not (runs := list(definitions.snapshot.runs)):
             raise DatasetError(f"{self.path} has no runs yet. Convert some first.")
-        return self.catalog.script([None] if self._only is None else runs)
+        return definitions.script([None] if self._only is None else runs)
+
+    def polars(self, table: str) -> "polars.LazyFrame":
+        """A table or view as a lazy polars frame.
+
+        Args:
+            table: Its name, such as "peaks" or "annotated_peaks".
+
+        Example:
+            >>> len(ds.polars("runs").collect())
+            4
+        """
+        from tims2parquet.store.dataframes import checking_versions, polars_frame
+
+        import_extra("polars", "polars")
+        if arguments.text("table", table) in TABLES:
+            return self._answer(None, lambda queries: polars_frame(queries.snapshot, table))
+        return self._answer(
+            None, lambda q: checking_versions(q.whole(table).pl(lazy=True), q.snapshot)
+        )
+
+    def pandas(self, table: str) -> "pandas.DataFrame":
+        """A whole table or view, in memory. For part of one, use `sql(...).df()`.
+
+        Args:
+            table: Its name, such as "spectra".
+
+        Example:
+            >>> len(ds.pandas("runs"))
+            4
+        """
+
+        def read(queries: Queries) -> "pandas.DataFrame":
+            with queries.explaining():
+                return queries.whole(arguments.text("table", table)).df()
+
+        import_extra("pandas", "pandas")
+        return self._answer(None, read)
+
+    def arrow(self, table: str) -> "pyarrow.dataset.Dataset":
+        """A stored table as a pyarrow dataset.
+
+        Args:
+            table: Its name, such as "peaks". A view is not stored.
+
+        Example:
+            >>> ds.arrow("runs").count_rows()
+            4
+        """
+        from tims2parquet.store.dataframes import arrow_dataset
+
+        if arguments.text("table", table) not in TABLES:
+            raise QueryError(
+                f"{table!r} is not among the stored tables: {', '.join(sorted(TABLES))}. "
+                "For a view, use sql(...).arrow()."
+            )
+        return self._answer(None, lambda queries: arrow_dataset(queries.snapshot, table))
 
     def xic(
         self,
-        mz: float | None = None,
+        mz: float | Iterable[float] | None = None,
         ppm: float | None = None,
         *,
         da: float | None = None,
         targets: Any = None,
         precursor: float | None = None,
+        polarity: str | None = None,
         runs: Runs = None,
         rt: Range | None = None,
         mobility: Range | None = None,
         ms_level: int | None = None,
+        rt_unit: str | None = None,
     ) -> pa.Table:
-        """The summed intensity within `mz` +- `ppm` (20) or +- `da`, in each MS1 frame.
+        """Extracted-ion chromatograms: the intensity within an m/z window, in each frame.
 
         A frame that measured the m/z without signal has a zero; other frames have no row.
-        `targets`, a file or a dataframe, takes the place of `mz`. With `precursor`, `mz` is a
-        fragment, in the scans that isolated that m/z. `rt` (seconds) and `mobility` (the runs'
-        unit) are pairs of bounds, both included.
+
+        Args:
+            mz: The centre of the m/z window, or a list of several.
+            ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
+                a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
+            da: Half the window's width in m/z units, in place of `ppm`.
+            targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
+            precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all.
+            rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+            mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
+            ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
+            rt_unit: "s" or "min", for the times in `targets` that state no unit.
+
+        Example:
+            >>> ds.xic(1035.512, ppm=15, rt=(49, 73)).column_names[:5]
+            ['run', 'frame', 'rt', 'polarity', 'intensity']
         """
-        extraction = Extraction(self, ppm, da, runs, rt, mobility, ms_level)
-        return extraction.traces(mz, targets, precursor).read_all()
+        wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
+        return self._answer(runs, lambda q: chromatograms.traces(q, wanted, mz, targets).read_all())
 
     def quantify(
         self,
-        mz: float | None = None,
+        mz: float | Iterable[float] | None = None,
         ppm: float | None = None,
         *,
         da: float | None = None,
         targets: Any = None,
+        precursor: float | None = None,
+        polarity: str | None = None,
         runs: Runs = None,
         rt: Range | None = None,
         mobility: Range | None = None,
         ms_level: int | None = None,
+        rt_unit: str | None = None,
     ) -> pa.Table:
-        """The area (intensity times seconds) and the apex of each chromatogram of `xic`."""
-        extraction = Extraction(self, ppm, da, runs, rt, mobility, ms_level)
-        return extraction.quantities(mz, targets).read_all()
+        """The peak of each trace of `xic`: its area (intensity times seconds), bounds and apex.
 
-    def polars(self, table: str) -> "polars.LazyFrame":
-        """A table or view as a lazy polars frame."""
-        from tims2parquet.store.dataframes import polars_frame
+        Args:
+            mz: The centre of the m/z window, or a list of several.
+            ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
+                a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
+            da: Half the window's width in m/z units, in place of `ppm`.
+            targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
+            precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all.
+            rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+            mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
+            ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
+            rt_unit: "s" or "min", for the times in `targets` that state no unit.
 
-        import_extra("polars", "polars")
-        if table not in TABLES:
-            return self._whole(table).pl(lazy=True)
-        finished = self._finished()
-        return polars_frame(self.path, list(finished), table, self._is_compact(finished))
+        Example:
+            >>> peaks = ds.quantify(1035.512, rt=(49, 73))
+            >>> len(peaks), min(peaks["area"].to_pylist()) > 0
+            (4, True)
+        """
+        wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
+        return self._answer(
+            runs, lambda q: chromatograms.quantities(q, wanted, mz, targets).read_all()
+        )
 
-    def pandas(self, table: str) -> "pandas.DataFrame":
-        """A whole table or view, in memory. For part of one, use `sql(...).df()`."""
-        import_extra("pandas", "pandas")
-        relation = self._whole(table)
-        with self.catalog.explaining():
-            return relation.df()
+    def tic(
+        self,
+        *,
+        polarity: str | None = None,
+        runs: Runs = None,
+        rt: Range | None = None,
+        ms_level: int | None = None,
+        instrument: bool = False,
+    ) -> pa.Table:
+        """Total ion chromatograms: the columns of the `tic` macro, and `ms_level`.
 
-    def arrow(self, table: str) -> "pyarrow.dataset.Dataset":
-        """A stored table as a pyarrow dataset."""
-        from tims2parquet.store.dataframes import arrow_dataset
+        Args:
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all.
+            rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+            ms_level: 1 or 2. By default, the lowest that each run has.
+            instrument: Take the totals that the instrument recorded, which reads no peaks.
 
-        if table not in TABLES:
-            raise QueryError(
-                f"{table!r} is not among the stored tables: {', '.join(sorted(TABLES))}. "
-                "For a view, use sql(...).arrow()."
-            )
-        finished = self._finished()
-        return arrow_dataset(self.path, list(finished), table, self._is_compact(finished))
+        Example:
+            >>> ds.tic(rt=(0, 60)).column_names[:5]
+            ['run', 'frame', 'rt', 'polarity', 'intensity']
+        """
+        wanted = Extraction(rt=rt, ms_level=ms_level, polarity=polarity)
+        return self._answer(runs, lambda q: chromatograms.overview(q, "tic", wanted, instrument))
+
+    def bpc(
+        self,
+        *,
+        polarity: str | None = None,
+        runs: Runs = None,
+        rt: Range | None = None,
+        ms_level: int | None = None,
+        instrument: bool = False,
+    ) -> pa.Table:
+        """Base peak chromatograms, with the highest single point of each frame.
+
+        Args:
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all.
+            rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+            ms_level: 1 or 2. By default, the lowest that each run has.
+            instrument: Take the values that the instrument recorded, which reads no peaks.
+
+        Example:
+            >>> ds.bpc(instrument=True).column_names == ds.tic().column_names
+            True
+        """
+        wanted = Extraction(rt=rt, ms_level=ms_level, polarity=polarity)
+        return self._answer(runs, lambda q: chromatograms.overview(q, "bpc", wanted, instrument))
+
+    def mobilogram(
+        self,
+        mz: float,
+        ppm: float | None = None,
+        *,
+        da: float | None = None,
+        polarity: str | None = None,
+        runs: Runs = None,
+        rt: Range | None = None,
+        ms_level: int | None = None,
+    ) -> pa.Table:
+        """Intensity against mobility, summed over frames: the rows of the `mobilogram` macro.
+
+        Args:
+            mz: The centre of the m/z window.
+            ppm: Half the window's width in ppm. By default, 20.
+            da: Half the window's width in m/z units, in place of `ppm`.
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all that have ion mobility.
+            rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+            ms_level: 1 (the default) or 2.
+
+        Example:
+            >>> ds.mobilogram(1035.512, rt=(49, 73)).column_names[:2]
+            ['run', 'mobility']
+        """
+        wanted = Extraction(ppm, da, rt, None, ms_level, None, polarity)
+        return self._answer(runs, lambda queries: chromatograms.mobilogram(queries, wanted, mz))
+
+    def ion_image(
+        self,
+        mz: float,
+        ppm: float | None = None,
+        *,
+        da: float | None = None,
+        precursor: float | None = None,
+        polarity: str | None = None,
+        runs: Runs = None,
+        mobility: Range | None = None,
+        ms_level: int | None = None,
+    ) -> pa.Table:
+        """The intensity of one m/z at each MALDI position: the rows of the `ion_image` macro.
+
+        Args:
+            mz: The centre of the m/z window.
+            ppm: Half the window's width in ppm. By default, 20.
+            da: Half the window's width in m/z units, in place of `ppm`.
+            precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+            polarity: Only the frames of this polarity, "+" or "-". By default, both.
+            runs: One run or several. By default, all that have positions.
+            mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
+            ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
+
+        Example:
+            >>> image = t2p.open_dataset("imaging").ion_image(622.029)
+            >>> image.column_names[:4]
+            ['run', 'frame', 'x', 'y']
+        """
+        wanted = Extraction(ppm, da, None, mobility, ms_level, precursor, polarity)
+        return self._answer(runs, lambda queries: chromatograms.ion_image(queries, wanted, mz))
+
+    def heatmap(
+        self,
+        run: str,
+        *,
+        frame: int | None = None,
+        rt: Range | None = None,
+        mz_range: Range | None = None,
+        mobility: Range | None = None,
+        ms_level: int | None = None,
+        bins: tuple[int, int] = (500, 250),
+    ) -> pa.Table:
+        """Intensity on a grid of m/z and mobility, with a row for each cell, empty ones too.
+
+        The columns are `mz`, `mobility` and `intensity`, the cell's bounds, and what is the same in
+        each row: `mobility_unit`, `ms_level`, `frames`, `first_frame`, `rt_lower` and `rt_upper`.
+        Rows ascend in mobility, and then in m/z.
+
+        Args:
+            run: The run's name.
+            frame: The id of the one frame to show. By default, the strongest.
+            rt: Sum the frames within these seconds instead, as (lower, upper), both included.
+            mz_range: The m/z to cover, as (lower, upper). By default, all that was measured.
+            mobility: The mobilities to cover, as (lower, upper). By default, all.
+            ms_level: 1 or 2. By default, the lowest among those frames.
+            bins: The number of cells along m/z, and the most along mobility (in whole scans).
+
+        Example:
+            >>> cells = ds.heatmap("control_dia_1", rt=(0, 60), bins=(100, 50))
+            >>> len(cells["mz"].unique())
+            100
+        """
+        view = maps.View(frame, rt, mz_range, mobility, ms_level, bins)
+        return self._answer(self.run_name(run), lambda queries: maps.heatmap(queries, view))
+
+    def isolation_windows(self, run: str, rt: Range | None = None, ms_level: int = 1) -> pa.Table:
+        """The boxes in m/z and mobility that the quadrupole isolated, to draw on a heat map.
+
+        The columns are `outline`, `mz_lower`, `mz_upper`, `mobility_lower` and `mobility_upper`.
+        The boxes of a diagonal PASEF band share their `outline`, and come in the order of scans.
+
+        Args:
+            run: The run's name.
+            rt: The times of the map's frames in seconds, as (lower, upper). Both are included.
+            ms_level: The level of those frames. MS2 frames have their own windows. MS1 frames have
+                the whole DIA scheme, and what was selected until the next MS1 frame.
+
+        Example:
+            >>> len(ds.isolation_windows("control_dia_1")) > 0
+            True
+        """
+        span, level = arguments.bounds("rt", rt), arguments.level(ms_level) or 1
+        return self._answer(self.run_name(run), lambda q: maps.isolation_windows(q, span, level))
 
     def spectrum(
         self, run: str, spectrum: int | str, *, mobility: bool = False, centroid: bool = False
     ) -> "Spectrum":
-        """One spectrum, by its number or native id, with exact m/z.
+        """One spectrum, with exact m/z.
 
-        It is summed over mobility, unless `mobility` keeps its scans apart. `centroid` takes the
-        instrument's centroids in place of a profile.
+        Args:
+            run: The run's name.
+            spectrum: Its number in the `spectra` table, or its native id.
+            mobility: Keep scans apart, each point with its mobility, instead of summing them.
+            centroid: Take the instrument's centroids in place of a profile.
+
+        Example:
+            >>> ds.spectrum("control_dda_1", "precursor=1").ms_level
+            2
         """
+        from tims2parquet.spectra.pipeline import SpectrumOptions
         from tims2parquet.spectra.stored import read_spectrum
 
-        return read_spectrum(self.path, self.run_name(run), spectrum, mobility, centroid)
+        how, name = SpectrumOptions(mobility, centroid), self.run_name(run)
+        return self._answer(name, lambda q: read_spectrum(q.snapshot.run(name), spectrum, how))
+
+    def spectra(
+        self,
+        rows: Any = None,
+        *,
+        mobility: bool = False,
+        centroid: bool = False,
+        threads: int | None = None,
+    ) -> pa.RecordBatchReader:
+        """Stream spectra, each once, in the order of run and spectrum.
+
+        A row has `run`, the columns of `spectra`, and the lists `mz` (exact and ascending) and
+        `intensity`, just as `spectra` of the raw run gives them.
+
+        Args:
+            rows: A query, a DuckDB relation or a dataframe with `run` and one of `spectrum`,
+                `native_id` and `frame` (with `scan`, for peaks). By default, every spectrum.
+            mobility: Keep scans apart, and add the list `peak_mobility`.
+            centroid: Take the instrument's centroids in place of a profile.
+            threads: How many threads read. By default there is one for each core.
+
+        Example:
+            >>> table = ds.spectra("FROM spectra WHERE ms_level = 2 LIMIT 3").read_all()
+            >>> len(table), table.column_names[-2:]
+            (3, ['mz', 'intensity'])
+        """
+        from tims2parquet.spectra.pipeline import SpectrumOptions, as_reader
+        from tims2parquet.spectra.stored import stored_batches
+
+        how, threads = SpectrumOptions(mobility, centroid), thread_count(threads)
+        wanted = self._identify(rows, _callers_variables())
+        return as_reader(stored_batches(wanted, how, threads), how, with_run=True)
 
     def tokens(
         self,
@@ -189,36 +502,53 @@ class Dataset:
         url: str | None = None,
         threads: int | None = None,
     ) -> pa.RecordBatchReader:
-        """Stream `run`, `spectrum`, `native_id` and `token` for the spectra that `rows` identify.
+        """Stream `run`, `spectrum`, `native_id` and `token` for each spectrum of `spectra(rows)`.
 
-        `rows` is a query, a DuckDB relation or a dataframe with `run` and one of `spectrum`,
-        `native_id` and `frame` (with `scan`, for peaks). Each spectrum comes once, in the order of
-        run and frame. The options are those of `spectrum` and of `Spectrum.token`.
+        Args:
+            rows: A query, a DuckDB relation or a dataframe, as for `spectra`.
+            lossless: Keep every bit. By default m/z is within 0.1 ppm and intensity within 0.028%.
+            compression: "z" for zlib, "r" for none, "b" for Brotli, or "auto" for the shortest.
+            top_n: Keep only this many of the most intense points, and say so in the token.
+            mobility: Keep scans apart, each point with its mobility, instead of summing them.
+            centroid: Take the instrument's centroids in place of a profile.
+            url: Give links: this address, with the token as its fragment.
+            threads: How many threads or processes encode. By default, one for each core.
+
+        Example:
+            >>> ds.tokens("FROM spectra LIMIT 1", top_n=20).read_all().column_names
+            ['run', 'spectrum', 'native_id', 'token']
         """
         from tims2parquet.export.tokens import export_tokens
-        from tims2parquet.spectra.identifying import identify_spectra
+        from tims2parquet.spectra.pipeline import SpectrumOptions
         from tims2parquet.spectra.spectrum import TokenOptions
 
+        how, threads = SpectrumOptions(mobility, centroid), thread_count(threads)
         options = TokenOptions(lossless, compression, top_n, url)
-        wanted = identify_spectra(self, rows)
-        return export_tokens(self.path, wanted, options, mobility, centroid, threads)
+        return export_tokens(self._identify(rows, _callers_variables()), how, options, threads)
 
-    @property
-    def catalog(self) -> "Catalog":
-        """The views and macros, over the runs that are finished now."""
-        finished = self._finished()
-        statements = views.derived_views(self._is_compact(finished)) | macros()
-        if self._samples:
-            if self._samples_view[0] != list(finished):
-                view = self._samples.view(finished, finished_runs(self.path))
-                self._samples_view = list(finished), view
-            statements["samples"] = self._samples_view[1]
-        self._catalog.show(list(finished), statements)
-        return self._catalog
+    def queries(self, runs: Runs = None) -> Queries:
+        """Some runs as they are at this moment, in the form that the package's own layers take.
+
+        Args:
+            runs: One run or several. By default, all.
+
+        Example:
+            >>> ds.queries("control_dda_1").fetch("SELECT run FROM runs").to_pylist()
+            [{'run': 'control_dda_1.d'}]
+        """
+        snapshot = self._snapshot(runs)
+        views = {"samples": self._samples.view(snapshot)} if self._samples else {}
+        return Queries(self._catalog, Definitions(snapshot, views))
 
     def close(self) -> None:
-        """Release DuckDB's memory and temporary files now, instead of at garbage collection."""
-        if catalog := self.__dict__.pop("_catalog", None):
+        """Release DuckDB's memory and temporary files now, instead of at garbage collection.
+
+        Example:
+            >>> t2p.open_dataset("out").close()
+        """
+        with self._lock:
+            catalog, self._open_catalog = self._open_catalog, None
+        if catalog:
             catalog.close()
 
     def __enter__(self) -> Self:
@@ -228,67 +558,47 @@ class Dataset:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Dataset {str(self.path)!r} with {len(self.runs):,} runs>"
+        return f"<Dataset {str(self._store)!r} with {len(self.runs):,} runs>"
 
     def _repr_html_(self) -> str:
-        return as_html(self)
+        return self._answer(None, as_html)
 
-    @cached_property
+    def _snapshot(self, runs: Runs = None) -> Snapshot:
+        return self._finder.snapshot(self._only if runs is None else self.run_names(runs))
+
+    def _answer(self, runs: Runs, ask: Callable[[Queries], Answer]) -> Answer:
+        names = None if runs is None else self.run_names(runs)
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return ask(self.queries(names))
+            except RunReplacedError:
+                continue
+        return ask(self.queries(names))
+
+    def _identify(self, rows: Any, variables: Mapping[str, Any]) -> "list[Wanted]":
+        from tims2parquet.spectra.identifying import identify_spectra
+
+        return self._answer(None, lambda queries: identify_spectra(queries, rows, variables))
+
     def _catalog(self) -> "Catalog":
-        from tims2parquet.export.token_function import token_function
         from tims2parquet.sql.catalog import Catalog
 
-        catalog = Catalog(self.path)
-        catalog.functions["spectrl"] = token_function(self.path)
-        return catalog
+        finder, only = self._finder, self._only
 
-    def _finished(self) -> dict[str, Path]:
-        finished = finished_runs(self.path, self._only)
-        for file in finished.values():
-            if file not in self._checked:
-                with open_file(file):
-                    self._checked.add(file)
-                self._compact = None
-        return finished
+        def tokens(runs: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.Array:
+            # Imported here, so that SQL which makes no token does not wait for numba.
+            from tims2parquet.export.tokens import tokens_in_order
 
-    def _is_compact(self, finished: dict[str, Path]) -> bool:
-        if self._compact is None and finished:
-            first = next(iter(finished.values()))
-            self._compact = read_file(first, ["compact"])["compact"][0].as_py()
-        return bool(self._compact)
+            return tokens_in_order(finder.snapshot(only), runs.to_pylist(), numbers.to_pylist())
 
-    def _whole(self, table: str) -> "duckdb.DuckDBPyRelation":
-        if table not in (known := self.catalog.tables):
-            raise QueryError(f"There is no table {table!r}. The tables are: {', '.join(known)}.")
-        return self.sql(f"FROM {table}")
+        with self._lock:
+            if self._open_catalog is None:
+                functions = {"spectrl": (tokens, ["VARCHAR", "BIGINT"], "VARCHAR")}
+                self._open_catalog = Catalog(self._store, functions)
+            return self._open_catalog
 
 
-def resolve_run(root: Path, run: str, among: set[str] | None = None) -> str:
-    """The finished run that a user means by `run`."""
-    spellings = [str(run), f"{run}.d"]
-    allowed = [name for name in spellings if among is None or name in among]
-    if found := finished_runs(root, allowed):
-        return next(iter(found))
-    known = list(finished_runs(root, among))
-    for name in known:
-        if name.casefold() in map(str.casefold, spellings):
-            return name
-    similar = get_close_matches(spellings[1], known, 5, cutoff=0)
-    raise QueryError(
-        f"{root} has no run {run!r}. "
-        + (f"The closest names are: {', '.join(similar)}." if similar else "It has no runs yet.")
-    )
-
-
-def _require_dataset(path: Path) -> None:
-    if is_dataset(path):
-        return
-    if not path.exists():
-        raise DatasetError(f"{path} does not exist. Give the output folder of a conversion.")
-    if enclosing_run(path):
-        raise DatasetError(
-            f"{path} is a raw run, not a dataset. Convert it first: tims2parquet RUN OUT"
-        )
-    raise DatasetError(
-        f"{path} is not a dataset: it has no runs table. Give the output folder of a conversion."
-    )
+def _callers_variables() -> dict[str, Any]:
+    """Those of the code that called a method of `Dataset`, which DuckDB would see by itself."""
+    frame = sys._getframe(2)
+    return {**frame.f_globals, **frame.f_locals}

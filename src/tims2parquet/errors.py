@@ -28,6 +28,10 @@ class NewerFormatError(DatasetError):
     """A dataset that a later release wrote."""
 
 
+class RunReplacedError(DatasetError):
+    """A run that was converted again while a query read it."""
+
+
 class QueryError(Tims2ParquetError):
     """A question that the dataset cannot answer."""
 

@@ -31,7 +31,12 @@ def test_awkward_names_in_queries(awkward, command):
     options = awkward / "out", "--run", NAME, "--samples", awkward / "sheet.csv"
     status, out, err = command("xic", *options, "--mz=600", "--da=9", "--quantify", "--format=csv")
     (row,) = csv.DictReader(io.StringIO(out))
-    assert (status, err, row["run"], row['a "b"; --']) == (0, "", f"{NAME}.d", "'=1+1")
+    assert (status, err[:13], row["run"], row['a "b"; --']) == (
+        0,
+        "Note: 1 value",
+        f"{NAME}.d",
+        "'=1+1",
+    )
     _, out, _ = command("xic", *options, "--mz=600", "--da=99", "--precursor=710", "--format=json")
     assert sum(row["intensity"] for row in json.loads(out)) > 0
     _, out, _ = command("tokens", *options, "--sql", "SELECT run, 1 AS spectrum FROM samples")

@@ -46,7 +46,7 @@ def test_a_files_name_chooses_its_format(out, command, tmp_path):
     stored = pq.read_table(tmp_path / "all.parquet")
     rows = list(csv.DictReader((tmp_path / "all.TSV").open(), delimiter="\t"))
     assert [float(row["mz"]) for row in rows] == stored["mz"].to_pylist()
-    assert command("sql", out, "FROM peaks", "-o", tmp_path / "all.xlsx")[0] == 2
+    assert command("sql", out, "FROM peaks", "-o", tmp_path / "all.doc")[0] == 2
 
 
 def test_a_failing_query_leaves_the_old_file(out, command, tmp_path):

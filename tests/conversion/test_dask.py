@@ -63,9 +63,9 @@ def test_a_worker_killed_mid_run_changes_nothing(client, out, tmp_path, monkeypa
     def submit_fatal(self, task, *arguments):
         def fatal(*arguments):
             result = task(*arguments)
-            if any("00002" in path.name for path in result.paths) and not death.exists():
+            if any("00002" in each.file for each in result.files) and not death.exists():
                 death.write_text(str(os.getpid()))
-                os.truncate(result.paths[0], 100)
+                os.truncate(arguments[1].folder / "peaks" / result.files[0].file, 100)
                 psutil.Process().kill()
             return result
 

@@ -8,8 +8,9 @@ from support.converting import contents, edit_database, snapshot, statuses
 
 from tims2parquet import ConversionError, check, convert, open_dataset
 from tims2parquet.conversion import job
-from tims2parquet.store import publishing
 from tims2parquet.store.layout import WORK_FOLDER
+from tims2parquet.store.local import LocalStore
+from tims2parquet.store.local_publishing import LocalPublisher
 
 CUT_SHORT = "DELETE FROM Frames WHERE Id > 6; DELETE FROM DiaFrameMsMsInfo WHERE Frame > 6"
 
@@ -106,14 +107,14 @@ def test_an_only_run_can_be_overwritten_with_other_options(archive, out):
 
 
 def test_options_are_compared_again_at_publishing(archive, out, monkeypatch):
-    publish = publishing.Publisher.publish
+    publish = LocalPublisher.publish
 
     def overtaken(publisher, run, stage):
         if run == "a.d":
             convert(archive / "b.d", out, stored_counts=True)
         publish(publisher, run, stage)
 
-    monkeypatch.setattr(publishing.Publisher, "publish", overtaken)
+    monkeypatch.setattr(LocalPublisher, "publish", overtaken)
     with pytest.raises(ConversionError, match="cannot mix"):
         convert(archive / "a.d", out)
     assert open_dataset(out).runs == ["b.d"]
@@ -122,13 +123,13 @@ def test_options_are_compared_again_at_publishing(archive, out, monkeypatch):
 def test_the_work_for_a_run_does_not_grow_with_the_dataset(archive, dataset, monkeypatch):
     for number in range(50):
         shutil.copytree(dataset / "runs" / "run=a.d", dataset / "runs" / f"run={number}.d")
-    visited, listing = [], publishing.each_partition
+    visited, listing = [], LocalStore.runs_in
 
-    def counted(folder):
-        for entry in listing(folder):
+    def counted(store, folder):
+        for entry in listing(store, folder):
             visited.append(entry)
             yield entry
 
-    monkeypatch.setattr(publishing, "each_partition", counted)
+    monkeypatch.setattr(LocalStore, "runs_in", counted)
     convert(archive, dataset, overwrite=True, threads=1)
     assert 0 < len(visited) < 10

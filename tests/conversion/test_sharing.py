@@ -14,7 +14,7 @@ from support.converting import COMMAND, contents, require_finished, statuses
 from tims2parquet import ConversionError, check, convert
 from tims2parquet.conversion import job, processes
 from tims2parquet.conversion.outcomes import Observer
-from tims2parquet.store.publishing import Publisher
+from tims2parquet.store.opening import open_publisher
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_processes_share_an_archive_and_convert_each_run_once(many, out, expecte
 
 
 def test_a_held_run_is_left_alone_and_taken_over_when_its_holder_goes(archive, out):
-    holder = Publisher(out, {})
+    holder = open_publisher(out, {})
     holder.prepare()
     claim = holder.claim("a.d")
     claim.__enter__()
@@ -47,7 +47,7 @@ def test_a_held_run_is_left_alone_and_taken_over_when_its_holder_goes(archive, o
 
     class Releasing(Observer):
         def waiting(self, runs):
-            heard.append((runs, stage.exists()))
+            heard.append((runs, stage.folder.exists()))
             claim.__exit__(None, None, None)
 
     outcomes = convert(archive, out, observer=Releasing())

@@ -16,7 +16,7 @@ def axes_of(frames, scans):
     columns = {
         "frame": 3 * np.arange(frames),
         "mz_model": [LINEAR] * frames,
-        "mz_parameters": [[1.0, 1e-4]] * frames,
+        "mz_parameters": pa.array([[1.0, 1e-4]] * frames),
         "scan_count": np.full(frames, scans),
         "mobility_calibration": np.zeros(frames),
         "mobility_factor": 1.0 + np.arange(frames),

@@ -17,10 +17,10 @@ from support.helpers import edit, largest_ppm
 import tims2parquet as t2p
 from tims2parquet import spectrl
 from tims2parquet.conversion import blocks
-from tims2parquet.core.vocabulary import NAMES, TERMS
 from tims2parquet.export import tokens as export
 from tims2parquet.simulate import simulate_bruker
-from tims2parquet.spectra import stored as reading
+from tims2parquet.spectra import stored
+from tims2parquet.spectra.describing import NAMES
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +59,7 @@ def test_every_term_is_in_the_published_vocabulary():
         published |= dict(re.findall(r"^id: (\S+)\s+name: (.*?)\s*$", text, re.MULTILINE))
     # The imaging vocabulary is not among those that psims carries.
     ours = {
-        accession: name for name, accession in TERMS.items() if not accession.startswith("IMS:")
+        accession: name for accession, name in NAMES.items() if not accession.startswith("IMS:")
     }
     assert {a: published[a].lower() for a in ours} == {a: name.lower() for a, name in ours.items()}
 
@@ -112,13 +112,13 @@ def test_options_choose_the_arrays(dataset):
 
 @pytest.mark.parametrize("in_processes", [False, True])
 def test_export_reads_each_block_once_and_keeps_order(dataset, monkeypatch, in_processes):
-    reads, read_block = Counter(), reading.SpectrumReader._read_block
+    reads, read_block = Counter(), stored.StoredSource._read_block
 
     def counting(self, name, *arguments):
-        reads[self._run, name] += 1
+        reads[self.run, name] += 1
         return read_block(self, name, *arguments)
 
-    monkeypatch.setattr(reading.SpectrumReader, "_read_block", counting)
+    monkeypatch.setattr(stored.StoredSource, "_read_block", counting)
     monkeypatch.setattr(export, "_WORTH_PROCESSES", 0 if in_processes else 10**9)
     rows = dataset.tokens("FROM spectra UNION ALL FROM spectra", threads=2).read_all().to_pylist()
     assert len(reads) > 10 and set(reads.values()) == {1}

@@ -10,10 +10,10 @@ import pytest
 from support.converting import edit_database, small_run, snapshot
 
 from tims2parquet import DatasetError, check, convert, open_dataset
-from tims2parquet.conversion import blocks
 from tims2parquet.core import schema
 from tims2parquet.simulate import BRUKER_MODES, simulate_agilent
-from tims2parquet.store.layout import VERSION_KEY
+from tims2parquet.store.local_publishing import LocalStage
+from tims2parquet.store.parquet import VERSION_KEY
 
 
 def flip(path):
@@ -80,16 +80,18 @@ def test_every_kind_of_run_equals_its_source(tmp_path, out, options):
 
 @pytest.mark.parametrize("column", schema.PEAKS.names)
 def test_source_finds_one_wrong_value_behind_valid_checksums(cli, archive, out, column):
-    write = blocks.write_file
+    write = LocalStage.write
 
-    def write_wrongly(stage, table, file, parts, compact):
+    def write_wrongly(stage, table, parts, *arguments):
+        if table != "peaks":
+            return write(stage, table, parts, *arguments)
         points = pa.concat_tables(map(pa.table, parts))
         values = points[column].to_pylist()
         values[-1] += 1
-        return write(stage, table, file, [schema.with_columns(points, **{column: values})])
+        return write(stage, table, [schema.with_columns(points, **{column: values})], *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(blocks, "write_file", write_wrongly)
+        patch.setattr(LocalStage, "write", write_wrongly)
         convert(archive / "a.d", out)
     assert check(out) == []
     result = cli("check", out, "--source", archive / "a.d")

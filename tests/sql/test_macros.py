@@ -55,9 +55,9 @@ def test_mobilogram(case):
     query = f"FROM mobilogram({mz}, da := 0.5, run := '{raw.name}', ms_level := {level})"
     if not raw.has_mobility:
         with pytest.raises(t2p.QueryError, match="has ion mobility"):
-            dataset.catalog.fetch(query)
+            dataset.queries().fetch(query)
         return
-    rows = dataset.catalog.fetch(f"SELECT mobility, sum(intensity) {query} GROUP BY 1 ORDER BY 1")
+    rows = dataset.queries().fetch(f"SELECT mobility, sum(intensity) {query} GROUP BY 1 ORDER BY 1")
     mobility, intensity = (column.to_numpy() for column in rows.columns)
     own = (raw.level == level) & within(raw.mz, (mz - 0.5, mz + 0.5))
     expected, place = np.unique(raw.mobility[own], return_inverse=True)
@@ -163,7 +163,7 @@ def test_a_fragment_needs_a_window_at_its_mobility(real):
 )
 def test_mistakes_are_errors(real, query, message):
     with pytest.raises(t2p.QueryError, match=re.escape(message)):
-        real.dataset.catalog.fetch(f"FROM {query}")
+        real.dataset.queries().fetch(f"FROM {query}")
 
 
 def test_definitions_work_in_plain_duckdb(cohort):

@@ -74,7 +74,7 @@ def test_a_fragment_opens_only_its_window_group(pair):
 
 def test_a_named_run_opens_no_other(pair):
     whole, spoiled = pair
-    spoiled.sql("FROM runs")
+    spoiled.sql("FROM frames")
     for path in spoiled.path.glob("*/run=a.d/**/*.parquet"):
         path.write_bytes(b"spoiled")
     for query in (

@@ -14,7 +14,7 @@ from support.converting import FAULT_INJECTION, contents, require_finished, requ
 
 from tims2parquet import ConversionError, Tims2ParquetError, check, convert, open_dataset
 from tims2parquet.readers import binary
-from tims2parquet.store.layout import WORK_FOLDER, finished_runs
+from tims2parquet.store.layout import WORK_FOLDER
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals or resource limits")
 
@@ -53,7 +53,8 @@ def test_a_crash_at_any_step_of_publishing_is_rolled_forward(
     hidden = 0
     for crash in crashes:
         require_whole(crash, *versions)
-        hidden += open_dataset(crash).runs == ["b.d"]
+        hidden += not (crash / "runs" / "run=a.d").exists()
+        assert open_dataset(crash).runs == ["a.d", "b.d"]
         assert [finding.code for finding in check(crash)] == ["unfinished_run"]
         # The source of the interrupted run is not needed.
         convert(archive / "b.d", crash)
@@ -121,7 +122,7 @@ def test_a_failing_source_drive_is_not_taken_for_the_output(
     with pytest.raises(ConversionError, match="tdf_bin cannot be read") as caught:
         convert(archive / "a.d", out, skip_bad_frames=skip_bad_frames)
     assert str(out) not in str(caught.value)
-    assert not finished_runs(out)
+    assert not any(out.glob("runs/*"))
 
 
 @posix
@@ -171,7 +172,7 @@ main(sys.argv[1:])
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == 130
     assert result.stderr == "Interrupted. Run the same command again to finish.\n"
-    assert not finished_runs(out)
+    assert not any(out.glob("runs/*"))
     convert(archive, out)
     assert check(out) == []
 

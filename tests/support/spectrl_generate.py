@@ -4,7 +4,7 @@ import random
 
 import cbor2
 import numpy as np
-from spectrl import wire
+from support import spectrl_wire as wire
 
 from tims2parquet import spectrl as sp
 

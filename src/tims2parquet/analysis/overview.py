@@ -1,10 +1,8 @@
 """A dataset as a notebook shows it."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from tims2parquet.dataset import Dataset
+from tims2parquet.sql.queries import Queries
 
 _MOST_RUNS = 20
 _RUNS = """
@@ -15,18 +13,19 @@ FROM runs ORDER BY run
 """
 
 
-def as_html(dataset: "Dataset") -> str:
-    catalog = dataset.catalog
-    runs = catalog.fetch(_RUNS)
+def as_html(queries: Queries) -> str:
+    runs = queries.fetch(_RUNS)
     peaks = sum(count or 0 for count in runs["peaks"].to_pylist())
     rows = [_row("th", runs.column_names)]
     rows += [_row("td", list(row.values())) for row in runs[:_MOST_RUNS].to_pylist()]
     more = len(runs) - _MOST_RUNS
     return (
-        f"<p><b>{escape(str(dataset.path))}</b>: {len(runs):,} run{'s' * (len(runs) != 1)}, "
+        f"<p><b>{escape(str(queries.snapshot.store))}</b>: "
+        f"{len(runs):,} run{'s' * (len(runs) != 1)}, "
         f"{peaks:,} peaks</p><table>{''.join(rows)}</table>"
         + f"<p>The runs table has {more:,} more.</p>" * (more > 0)
-        + f"<p>Tables: {', '.join(catalog.tables)}<br>Functions: {', '.join(catalog.macros)}</p>"
+        + f"<p>Tables: {', '.join(queries.definitions.tables)}<br>"
+        + f"Functions: {', '.join(queries.functions)}</p>"
     )
 
 

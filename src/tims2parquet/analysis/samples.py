@@ -11,7 +11,9 @@ import pyarrow.compute as pc
 
 from tims2parquet.analysis.sheets import SheetWarning, heading_key, is_missing, read_sheet
 from tims2parquet.errors import QueryError
-from tims2parquet.sql.views import identifier, literal, view
+from tims2parquet.sql.constants import identifier, literal
+from tims2parquet.sql.views import view
+from tims2parquet.store.snapshots import Snapshot
 
 _SDRF_KEY = "commentdatafile"
 # In the order of preference.
@@ -26,6 +28,7 @@ class Samples:
     def __init__(self, source: Any) -> None:
         needed = "a `run` column (in SDRF, `comment[data file]`)"
         self._sheet = read_sheet(source, _RUN_KEYS, needed)
+        self._last_view: tuple[object, str] | None = None
         self._keys = [heading_key(heading) for heading in self._sheet.header]
         self._run_column = next(self._keys.index(key) for key in _RUN_KEYS if key in self._keys)
 
@@ -73,8 +76,14 @@ class Samples:
                 listed = ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
                 warnings.warn(f"{sheet.source} {what}: {listed}", SheetWarning, stacklevel=4)
 
-    def view(self, shown: Collection[str], all_runs: Collection[str]) -> str:
+    def view(self, snapshot: Snapshot) -> str:
         """The view holds its values itself, so that it can be written out with the others."""
+        names, last = (frozenset(snapshot.runs), snapshot.all_names), self._last_view
+        if last is None or last[0] != names:
+            self._last_view = last = names, self._statement(*names)
+        return last[1]
+
+    def _statement(self, shown: Collection[str], all_runs: Collection[str]) -> str:
         rows = sorted((run, place) for run, place in self.matched(all_runs) if run and run in shown)
         columns = {"run": f"[{', '.join(literal(run) for run, _ in rows)}]::VARCHAR[]"}
         for k, heading in enumerate(self._sheet.header):

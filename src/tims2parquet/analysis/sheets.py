@@ -11,9 +11,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-
-from tims2parquet.errors import QueryError, UsageError
+from tims2parquet.core.spreadsheets import unguarded
+from tims2parquet.core.tables import as_table
+from tims2parquet.errors import QueryError
 
 _SEPARATORS = ",;\t|"
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "not available", "not applicable"}
@@ -114,7 +114,7 @@ def _text(path: Path) -> str:
 def _rows(name: str, text: str, separator: str) -> list[Row]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
-        rows = [(reader.line_num, list(map(_tidied, cells))) for cells in reader]
+        rows = [(reader.line_num, [unguarded(_tidied(cell)) for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise QueryError(
             f"{name}, line {reader.line_num}: {error}. Look for a double quote that is not closed."
@@ -128,13 +128,7 @@ def _tidied(cell: str) -> str:
 
 
 def _rows_of_table(source: Any) -> list[Row]:
-    try:
-        table = pa.Table.from_pylist(source) if isinstance(source, list) else pa.table(source)
-    except (TypeError, ValueError, AttributeError, pa.ArrowException) as error:
-        raise UsageError(
-            f"This {type(source).__name__} is not a table ({error}). Give the path of a file, a "
-            "dataframe, or a dict of columns."
-        ) from None
+    table = as_table("The argument", source)
     values = zip(*(column.to_pylist() for column in table.columns), strict=True)
     rows = [["" if value is None else _tidied(str(value)) for value in row] for row in values]
     return list(enumerate([table.column_names, *rows], 1))

@@ -1,13 +1,16 @@
 """The command line. It parses arguments and prints; each command imports what it needs."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
+from difflib import get_close_matches
 
 import typer
 
 from tims2parquet._version import __version__
 from tims2parquet.cli import convert, decode, demo, inspect, plot, sql, tokens, xic
+from tims2parquet.cli.signals import stopping_on_signals
 from tims2parquet.cli.startup import start_quickly
 from tims2parquet.cli.terminal import report
 from tims2parquet.errors import Tims2ParquetError, UsageError
@@ -47,12 +50,11 @@ def main(arguments: list[str] | None = None) -> None:
     if given == ["--version"]:
         print(f"tims2parquet {__version__}")
         return
-    if given and given[0] not in (*_COMMANDS, "-h", "--help"):
-        given = ["convert", *given]
     if arguments is None:
-        start_quickly(given)
+        start_quickly()
     try:
-        app(given, prog_name="tims2parquet")
+        with stopping_on_signals():
+            app(_with_command(given), prog_name="tims2parquet")
     except UsageError as error:
         report("Error", error)
         sys.exit(_WRONG_USAGE)
@@ -68,3 +70,19 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(_FAILED)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
+
+
+def _with_command(given: list[str]) -> list[str]:
+    """The arguments with `convert` before them, unless they start with a command."""
+    if not given or given[0] in (*_COMMANDS, "-h", "--help"):
+        return given
+    word = given[0]
+    if re.fullmatch(r"[^\W\d][\w-]*", word) and not os.path.lexists(word):
+        similar = get_close_matches(word.lower(), _COMMANDS, 1)
+        hint = (
+            f"Did you mean {similar[0]}?"
+            if similar
+            else f"The commands are: {', '.join(_COMMANDS)}."
+        )
+        raise UsageError(f"{word!r} is not a command, and no run or folder has that name. {hint}")
+    return ["convert", *given]

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from tims2parquet.cli.parameters import Format
 from tims2parquet.cli.terminal import one_line, plain
+from tims2parquet.core.formats import Format
 from tims2parquet.errors import Tims2ParquetError, UsageError
 
 # Room for a token at the format's hard limit, percent-encoded or in a URL.
@@ -60,9 +60,9 @@ def decode(
     if arrays:
         import pyarrow as pa
 
-        from tims2parquet.cli.output import write_rows
+        from tims2parquet.cli.output import Output
 
-        write_rows(pa.table(arrays).to_reader(), Format(form))
+        Output(Format(form)).write(pa.table(arrays).to_reader())
 
 
 def _given(token: str) -> str:
@@ -78,7 +78,7 @@ def _given(token: str) -> str:
 
 def _plain_data(part: Any) -> Any:
     """Dictionaries and lists, without what is empty, and with the names of the terms we know."""
-    from tims2parquet.core.vocabulary import NAMES
+    from tims2parquet.spectra.describing import NAMES
 
     if isinstance(part, list):
         return [_plain_data(item) for item in part]
@@ -104,7 +104,7 @@ def _json_value(value: Any) -> Any:
 
 
 def _outline(document: dict[str, Any], indent: str) -> Iterator[str]:
-    from tims2parquet.core.vocabulary import NAMES
+    from tims2parquet.spectra.describing import NAMES
 
     for key, value in document.items():
         if key in ("params", "user_params") and _are_terms(value):

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from tims2parquet.cli.parameters import Format
 from tims2parquet.cli.terminal import plain
+from tims2parquet.core.formats import Format
 
 _PEAKS_A_RUN = 500_000
 _QUERY = """SELECT run, ms_level, count(*) AS peaks, round(min(mz)) AS lowest_mz,
@@ -26,32 +26,33 @@ def demo(
 
     import pyarrow as pa
 
-    from tims2parquet.cli.output import write_rows
+    from tims2parquet.cli.output import Output
     from tims2parquet.cli.progress import convert_with_progress
-    from tims2parquet.conversion.sources import require_safe_output
+    from tims2parquet.core.leftovers import scratch_folder
     from tims2parquet.dataset import open_dataset
     from tims2parquet.errors import DatasetError
+    from tims2parquet.inspection.info import info
     from tims2parquet.simulate import simulate_cohort
-    from tims2parquet.store.layout import finished_runs, read_run_row
+    from tims2parquet.store.opening import is_dataset, open_publisher
 
-    require_safe_output(out)
-    for run, file in finished_runs(out).items():
-        if not (read_run_row(file)["sample_name"] or "").startswith("Simulated"):
+    open_publisher(out, {}).require_safe_place()
+    for row in info(out)["runs"] if is_dataset(out) else []:
+        if not (row["sample_name"] or "").startswith("Simulated"):
             raise DatasetError(
-                f"{out} already holds {run}, and simulated runs must not join real ones. "
+                f"{out} already holds {row['run']}, and simulated runs must not join real ones. "
                 "Give a new folder."
             )
     print(
         "Simulating four timsTOF runs. The first time also compiles the kernels.", file=sys.stderr
     )
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=scratch_folder()) as folder:
         simulate_cohort(folder, peaks=_PEAKS_A_RUN)
         convert_with_progress([Path(folder)], out)
         if not (out / "samples.csv").exists():
             shutil.copy(Path(folder, "samples.csv"), out)
     with open_dataset(out) as dataset:
         print(plain(f'\n$ tims2parquet sql {out} "{_QUERY}"'))
-        write_rows(pa.table(dataset.sql(_QUERY)).to_reader(), Format.TABLE)
+        Output(Format.TABLE).write(pa.table(dataset.sql(_QUERY)).to_reader())
         print(plain(f'\n$ tims2parquet tokens {out} --top-n 20 --sql "{_STRONGEST}"'))
-        write_rows(dataset.tokens(_STRONGEST, top_n=20), Format.CSV)
+        Output(Format.CSV).write(dataset.tokens(_STRONGEST, top_n=20))
     print("\nThe data is simulated. `tims2parquet decode TOKEN` shows what the token holds.")

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
-from tims2parquet.cli.parameters import Format, ReportFormat, RunsOption, ThreadsOption
+from tims2parquet.cli.parameters import ReportFormat, RunsOption, ThreadsOption
 from tims2parquet.cli.terminal import one_line, plain
+from tims2parquet.core.formats import Format
 
 PathArgument = Annotated[
     Path, typer.Argument(metavar="PATH", readable=False, help="A raw run or a dataset.")
@@ -41,10 +42,10 @@ def info(
     elif rows:
         import pyarrow as pa
 
-        from tims2parquet.cli.output import write_rows
+        from tims2parquet.cli.output import Output
 
         print()
-        write_rows(pa.Table.from_pylist(rows).select(_OVERVIEW).to_reader(), Format.TABLE)
+        Output(Format.TABLE).write(pa.Table.from_pylist(rows).select(_OVERVIEW).to_reader())
         print("--run NAME shows all that is known of one run.")
 
 

@@ -8,15 +8,8 @@ from typing import Annotated
 import typer
 
 from tims2parquet.core.arguments import DEFAULT_PPM, Range
+from tims2parquet.core.formats import Format
 from tims2parquet.errors import UsageError
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    TSV = "tsv"
-    JSON = "json"
-    PARQUET = "parquet"
 
 
 class ReportFormat(StrEnum):
@@ -33,6 +26,9 @@ FormatOption = Annotated[
 ]
 OutputOption = Annotated[
     Path | None, typer.Option("-o", "--output", metavar="FILE", help="Write to this file.")
+]
+VerbatimOption = Annotated[
+    bool, typer.Option("--verbatim", help="In CSV, put no ' before text that looks like a formula.")
 ]
 RunsOption = Annotated[
     list[str] | None, typer.Option("--run", metavar="RUN", help="Only this run. Can be repeated.")

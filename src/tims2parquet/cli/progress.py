@@ -1,24 +1,20 @@
 """What the user sees of a conversion."""
 
-import os
-import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from tims2parquet.cli.signals import tidying_up
 from tims2parquet.cli.terminal import one_line
 from tims2parquet.conversion.cohort import convert
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
+from tims2parquet.core.leftovers import removed_on_stop
 
-_INTERRUPTED = 130
-_TIDYING_SECONDS = 3
 _VERBS = {
     "planned": "to convert",
     "converted": "converted",
@@ -30,7 +26,10 @@ _VERBS = {
 def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> None:
     observer, outcomes = _Bar(), []
     try:
-        with _prompt_interrupts(observer.progress.console):
+        with (
+            tidying_up(observer.interrupted),
+            removed_on_stop(observer.progress.console.show_cursor),
+        ):
             outcomes = convert(sources, out, observer=observer, **options)
     except ConversionError as error:
         outcomes = error.outcomes
@@ -44,37 +43,6 @@ def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> Non
                 print(one_line(f"{verb} {outcome.source} as {outcome.run}{reason}"))
         if outcomes:
             print(one_line(f"{out}: {_tally(outcomes)} in {observer.seconds:.1f} s"), flush=True)
-
-
-@contextmanager
-def _prompt_interrupts(console: Console) -> Iterator[None]:
-    """Ctrl-C gets a moment to tidy up. Then, or at a second one, the process just ends.
-
-    That is as safe as a kill, and compiling a kernel or reading a lost share cannot delay it.
-    """
-
-    def end(*_: object) -> None:
-        console.show_cursor()
-        os._exit(_INTERRUPTED)
-
-    def interrupt(*_: object) -> None:
-        signal.signal(signal.SIGINT, end)
-        deadline = threading.Timer(_TIDYING_SECONDS, end)
-        deadline.daemon = True
-        deadline.start()
-        console.print("Interrupted. Run the same command again to finish.")
-        raise KeyboardInterrupt
-
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
-        return
-    signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        if signal.getsignal(signal.SIGINT) is interrupt:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _tally(outcomes: list[Outcome]) -> str:
@@ -128,6 +96,9 @@ class _Bar(Observer):
             self._left[run] -= source_bytes
             self._points += points
             self._show(source_bytes)
+
+    def interrupted(self) -> None:
+        self.progress.console.print("Interrupted. Run the same command again to finish.")
 
     def waiting(self, runs: list[str]) -> None:
         others = f" and {len(runs) - 1:,} more" if len(runs) > 1 else ""

@@ -8,13 +8,15 @@ import typer
 
 from tims2parquet.cli.parameters import (
     DatasetArgument,
-    Format,
     FormatOption,
     OutputOption,
     RunsOption,
     SamplesOption,
+    VerbatimOption,
 )
 from tims2parquet.cli.terminal import plain
+from tims2parquet.core import arguments
+from tims2parquet.core.formats import Format
 from tims2parquet.errors import QueryError, UsageError
 
 
@@ -33,6 +35,7 @@ def sql(
     ] = False,
     form: FormatOption = None,
     output: OutputOption = None,
+    verbatim: VerbatimOption = False,
     runs: RunsOption = None,
     samples: SamplesOption = None,
 ) -> None:
@@ -44,18 +47,27 @@ def sql(
     import pyarrow as pa
 
     from tims2parquet.cli.opening import opened
-    from tims2parquet.cli.output import chosen_format, write_rows
+    from tims2parquet.cli.output import Output
 
     if (query is not None) + (file is not None) + definitions > 1:
         raise UsageError("Give only one of QUERY, --file and --definitions.")
     if definitions:
+        if form is not None or verbatim:
+            raise UsageError("--definitions writes SQL. Leave out --format and --verbatim.")
         with opened(out, runs, samples) as dataset:
             _write_text(dataset.definitions(), output)
         return
-    form, text = chosen_format(form, output, Format.TABLE), _query_text(query, file)
-    with opened(out, runs, samples) as dataset, dataset.catalog.explaining():
-        if (relation := dataset.sql(text)) is not None:
-            write_rows(pa.RecordBatchReader.from_stream(relation), form, output)
+    destination, text = (
+        Output.chosen(form, output, verbatim, Format.TABLE),
+        _query_text(query, file),
+    )
+    with opened(out, runs, samples) as dataset, (queries := dataset.queries()).explaining():
+        if (relation := queries.sql(arguments.text("The query", text))) is not None:
+            # Told of the limit, DuckDB keeps only that many rows while it sorts.
+            if destination.most_rows and relation.type != "EXPLAIN_RELATION":
+                relation = relation.limit(destination.most_rows)
+            rows = pa.RecordBatchReader.from_stream(relation)
+            destination.write(pa.RecordBatchReader.from_batches(rows.schema, queries.checked(rows)))
         elif output is not None:
             raise QueryError(f"The query gives no rows to write to {output}. End it with a SELECT.")
 

@@ -7,13 +7,14 @@ import typer
 
 from tims2parquet.cli.parameters import (
     DatasetArgument,
-    Format,
     FormatOption,
     OutputOption,
     RunsOption,
     SamplesOption,
     ThreadsOption,
+    VerbatimOption,
 )
+from tims2parquet.core.formats import Format
 
 
 class Compression(StrEnum):
@@ -51,6 +52,7 @@ def tokens(
     ] = None,
     form: FormatOption = None,
     output: OutputOption = None,
+    verbatim: VerbatimOption = False,
     runs: RunsOption = None,
     samples: SamplesOption = None,
     threads: ThreadsOption = None,
@@ -60,9 +62,9 @@ def tokens(
     Each spectrum comes once, as CSV by default.
     """
     from tims2parquet.cli.opening import opened
-    from tims2parquet.cli.output import chosen_format, write_rows
+    from tims2parquet.cli.output import Output
 
-    form = chosen_format(form, output, Format.CSV)
+    destination = Output.chosen(form, output, verbatim, Format.CSV)
     with opened(out, runs, samples) as dataset:
         rows = dataset.tokens(
             query,
@@ -74,4 +76,4 @@ def tokens(
             url=url,
             threads=threads,
         )
-        write_rows(rows, form, output)
+        destination.write(rows)

@@ -7,6 +7,7 @@ import typer
 
 from tims2parquet.cli import parameters as shared
 from tims2parquet.cli.terminal import report
+from tims2parquet.core.formats import Format
 from tims2parquet.errors import UsageError
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def xic(
     ] = False,
     form: shared.FormatOption = None,
     output: shared.OutputOption = None,
+    verbatim: shared.VerbatimOption = False,
     runs: shared.RunsOption = None,
     samples: shared.SamplesOption = None,
 ) -> None:
@@ -37,21 +39,22 @@ def xic(
     from tims2parquet.analysis.chromatograms import Extraction
     from tims2parquet.analysis.samples import annotated
     from tims2parquet.cli.opening import opened
-    from tims2parquet.cli.output import chosen_format, write_rows
+    from tims2parquet.cli.output import Output
 
-    form = chosen_format(form, output, shared.Format.TABLE)
+    destination = Output.chosen(form, output, verbatim, Format.TABLE)
     if quantify and precursor is not None:
         raise UsageError("--quantify does not take --precursor. Leave one out.")
     ranges = shared.parse_range("--rt", rt), shared.parse_range("--mobility", mobility)
     with opened(out, runs, samples) as dataset:
-        extraction = Extraction(dataset, ppm, da, None, *ranges, ms_level)
+        extraction = Extraction(ppm, da, *ranges, ms_level)
+        queries = dataset.queries()
         if quantify:
-            rows = extraction.quantities(mz, targets)
+            rows = extraction.quantities(queries, mz, targets)
         else:
-            rows = extraction.traces(mz, targets, precursor)
+            rows = extraction.traces(queries, mz, targets, precursor)
         if samples is not None:
-            rows = annotated(rows, dataset.catalog.fetch("FROM samples"))
-        write_rows(pa.RecordBatchReader.from_batches(rows.schema, _or_warning(rows)), form, output)
+            rows = annotated(rows, queries.fetch("FROM samples"))
+        destination.write(pa.RecordBatchReader.from_batches(rows.schema, _or_warning(rows)))
 
 
 def _or_warning(rows: "pa.RecordBatchReader") -> Iterator["pa.RecordBatch"]:

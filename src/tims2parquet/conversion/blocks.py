@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,9 @@ from tims2parquet.core.arrays import numbers, split_by_weight
 from tims2parquet.errors import Finding
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import read_chunks
-from tims2parquet.store.parquet import WrittenFile, write_file
+from tims2parquet.store import layout
+from tims2parquet.store.parquet import WrittenFile
+from tims2parquet.store.publishing import Stage
 
 # A chromatogram reads a tile of every block, and a spectrum a whole block. MS1 is asked mostly for
 # the first and MS2 for the second, so MS2 blocks are smaller.
@@ -28,8 +29,11 @@ class BlockPlan:
     """Frames of one MS level and shape, in the order of their ids."""
 
     table: str
-    #: The file's path below the run's folder, without its extension.
-    stem: str
+    ms_level: int
+    #: The DIA window group that has files of its own, if any.
+    window_group: int | None
+    #: The block's place among those of its table.
+    number: int
     rows: NDArray[np.int64]
     estimated_points: int
 
@@ -39,8 +43,9 @@ class WrittenBlock:
     """What became of a plan. `counts` has the points of each of its frames."""
 
     counts: list[int] = field(default_factory=list)
-    files: list[tuple[WrittenFile, NDArray[np.int64]]] = field(default_factory=list)
-    paths: list[Path] = field(default_factory=list)
+    files: list[WrittenFile] = field(default_factory=list)
+    #: For each file, the rows of `frames` whose points it has.
+    frame_rows: list[NDArray[np.int64]] = field(default_factory=list)
     bad_frames: list[Finding] = field(default_factory=list)
 
 
@@ -63,10 +68,10 @@ def _plan_table(run: Run, table: str) -> Iterator[BlockPlan]:
     for alike in np.split(rows, np.flatnonzero(changes) + 1):
         is_ms2 = (levels[alike] > 1).any()
         for part in split_by_weight(weights[alike], BLOCK_POINTS * (_MS2_SHARE if is_ms2 else 1)):
-            own = alike[part]
-            label = "part" if groups[own[0]] == _NO_GROUP else f"group{groups[own[0]]}"
-            stem = f"ms_level={levels[own[0]]}/{label}-{number:05}"
-            yield BlockPlan(table, stem, own, int(estimates[own].sum()))
+            rows = alike[part]
+            level, group = int(levels[rows[0]]), int(groups[rows[0]])
+            window_group = None if group == _NO_GROUP else group
+            yield BlockPlan(table, level, window_group, number, rows, int(estimates[rows].sum()))
             number += 1
 
 
@@ -79,17 +84,16 @@ def _groups_kept_apart(run: Run, estimates: NDArray[np.int64]) -> NDArray[np.int
     return groups if is_large else np.full(len(groups), _NO_GROUP)
 
 
-def write_block(run: Run, plan: BlockPlan, stage: Path, compact: bool) -> WrittenBlock:
+def write_block(run: Run, stage: Stage, plan: BlockPlan, compact: bool) -> WrittenBlock:
     result = WrittenBlock()
     for block in _filled_blocks(run, plan, result):
         if block.count:
-            overflow = f"-{len(result.files):03}" if result.files else ""
-            tiles = block.tiles(TILE_ROWS, with_mobility=not compact)
-            written = write_file(
-                stage, plan.table, f"{plan.stem}{overflow}.parquet", tiles, compact
+            file = layout.block_file(
+                plan.ms_level, plan.window_group, plan.number, len(result.files)
             )
-            result.files.append((written, block.rows))
-            result.paths.append(written.path_in(stage))
+            tiles = block.tiles(TILE_ROWS, with_mobility=not compact)
+            result.files.append(stage.write(plan.table, tiles, file, compact))
+            result.frame_rows.append(block.rows)
     return result
 
 

@@ -5,23 +5,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import asdict
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from tims2parquet.conversion.identity import source_bytes
 from tims2parquet.conversion.job import Job
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
 from tims2parquet.conversion.processes import convert_small_runs
-from tims2parquet.conversion.sources import Source, find_sources, require_safe_output
+from tims2parquet.conversion.sources import Source, find_sources
 from tims2parquet.conversion.workers import Workers, result_of, start_workers
+from tims2parquet.core import arguments
+from tims2parquet.core.arguments import AnyPath
 from tims2parquet.core.options import ReadOptions, thread_count
 from tims2parquet.errors import DatasetError, RunError
-from tims2parquet.readers.discovery import absolute
-from tims2parquet.store.layout import is_dataset
-from tims2parquet.store.publishing import Publisher, RunBusyError
-
-AnyPath = str | PathLike[str]
+from tims2parquet.store.opening import open_publisher
+from tims2parquet.store.publishing import RunBusyError
 
 _RETRY_SECONDS = 0.5
 
@@ -44,23 +41,45 @@ def convert(
 ) -> list[Outcome]:
     """Convert runs into the dataset at `out`, and tell what became of each.
 
-    A source is a `.d` folder, a file in one, or a folder that holds runs at any depth. Runs that
-    the dataset already has are skipped. If any run fails, the others are still converted, and
-    then `ConversionError` is raised.
+    Runs that the dataset already has are skipped. If any run fails, the others are still
+    converted, and then `ConversionError` is raised.
 
-    The options are those of the command line. `scheduler` is a `distributed.Client` or the
-    address of a Dask scheduler, and `observer` is told of progress.
+    Args:
+        sources: One path or several. Each is a `.d` folder, a file in one, or a folder that holds
+            runs at any depth.
+        out: The dataset's folder. It is made if it does not exist.
+        pressure_compensation: Which tunnel pressure corrects Bruker's 1/K0: that of the first
+            frame ("global"), that of each frame ("frame"), or "none".
+        stored_counts: Keep Bruker's counts as stored, instead of scaling them by accumulation time.
+        approximate_calibration: Accept m/z and 1/K0 from the acquisition range where a calibration
+            model is unknown.
+        skip_bad_frames: Leave out the frames that cannot be read, and record which they were.
+        compact: Store mobility once for each scan instead of with each peak.
+        overwrite: Convert every source again, and replace any run of the same name.
+        name_depth: Name each run after this many of the last folders in its path.
+        dry_run: Only say what would be done.
+        threads: How many threads convert. By default there is one for each core.
+        scheduler: A `distributed.Client`, or the address of a Dask scheduler, to convert on.
+        observer: An `Observer` that is told of progress.
+
+    Example:
+        >>> outcomes = t2p.convert("raw", "study")
+        >>> {outcome.status for outcome in outcomes}
+        {'converted'}
     """
     options = ReadOptions(
-        str(pressure_compensation), stored_counts, approximate_calibration, skip_bad_frames
+        pressure_compensation, stored_counts, approximate_calibration, skip_bad_frames
     )
-    threads = thread_count(threads)
-    paths = [sources] if isinstance(sources, str | PathLike) else sources
-    publisher = Publisher(absolute(Path(out)), asdict(options) | {"compact": compact})
+    compact, overwrite = arguments.flag("compact", compact), arguments.flag("overwrite", overwrite)
+    dry_run, threads = arguments.flag("dry_run", dry_run), thread_count(threads)
+    if not isinstance(observer, Observer | None):
+        raise arguments.refusal("observer", observer, "Give an Observer")
+    publisher = open_publisher(out, asdict(options) | {"compact": compact})
     job = Job(publisher, options, compact, overwrite, observer or Observer())
     try:
-        require_safe_output(Path(out))
-        found = find_sources([Path(path) for path in paths], name_depth)
+        publisher.require_safe_place()
+        paths = arguments.paths("sources", sources)
+        found = find_sources(paths, arguments.whole("name_depth", name_depth))
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)
@@ -95,7 +114,7 @@ def _convert_all(
 
     with start_workers(threads, scheduler) as workers:
         # A mistyped source should leave no empty dataset behind.
-        if is_dataset(job.publisher.root) or not all(source.refusal for source in sources):
+        if job.publisher.store.is_dataset() or not all(source.refusal for source in sources):
             job.publisher.prepare()
         for source in sources:
             if outcome := job.convert(source, None) if source.refusal else job.skip(source):

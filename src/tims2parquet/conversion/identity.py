@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xxhash
 
-from tims2parquet.core.arrays import numbers
+from tims2parquet.core.arrays import joined, numbers
 from tims2parquet.readers.discovery import reading, source_files
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def identify(run: "Run") -> dict[str, Any]:
     origin = [run.header.get(key) for key in ("format", "instrument_serial", "acquired_at")]
     sizes = sorted((name.lower(), size) for name, size, _ in _file_states(run.path))
     columns = [run.frames[name] for name in ("frame", "rt", "tic", "mobility_factor")]
-    columns += [run.frames["mz_parameters"].combine_chunks().values, run.mobilities["mobility"]]
+    columns += [joined(run.frames["mz_parameters"]).values, run.mobilities["mobility"]]
     contents = [xxhash.xxh3_64_hexdigest(numbers(column, np.float64).data) for column in columns]
     return {
         "source_bytes": sum(size for _, size in sizes),

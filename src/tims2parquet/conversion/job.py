@@ -12,8 +12,8 @@ from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2ParquetError
-from tims2parquet.readers import open_with
 from tims2parquet.readers.discovery import locate
+from tims2parquet.readers.opening import open_with
 from tims2parquet.store.publishing import Publisher, RunBusyError
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ class Job:
             return None
         # Whatever is wrong comes up again in `convert`, which reports it.
         with suppress(Tims2ParquetError, OSError):
-            old = self.publisher.published_source(source.run)
+            old = self.publisher.published_row(source.run)
             is_same = old and old["source_stamp"] == source_stamp(source.path)
             if is_same and not self.publisher.is_unfinished(source.run):
                 return Outcome(source.run, source.path, "skipped", _FINISHED)
@@ -63,7 +63,7 @@ class Job:
             is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             remedy = "Free some space" if is_full else "Check the drives and their permissions"
             reason = (
-                f"{source.path} could not be converted into {self.publisher.root}: {error}. "
+                f"{source.path} could not be converted into {self.publisher.store}: {error}. "
                 f"{remedy}, then run the same command again."
             )
         except MemoryError:
@@ -106,7 +106,7 @@ class Job:
     def _rival(self, source: Source) -> dict[str, Any] | None:
         """What the dataset has under this name, unless that is to be replaced anyway."""
         try:
-            old = self.publisher.published_source(source.run)
+            old = self.publisher.published_row(source.run)
         except DatasetError as error:
             if self.overwrite and not isinstance(error, NewerFormatError):
                 return None

@@ -1,22 +1,19 @@
-"""From the paths that a user gave to named runs, and whether the output folder is safe."""
+"""From the paths that a user gave to named runs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tims2parquet.core import schema
-from tims2parquet.errors import DatasetError, RunError, UsageError
+from tims2parquet.errors import RunError, UsageError
 from tims2parquet.readers.discovery import (
     absolute,
-    enclosing_run,
     find_runs,
     locate,
-    other_format,
     real,
     run_name,
 )
-from tims2parquet.store.layout import WORK_FOLDER, is_dataset, partition
+from tims2parquet.store.layout import partition
 
 _LONGEST_FILE_NAME = 255
 
@@ -30,8 +27,6 @@ class Source:
 
 
 def find_sources(paths: Sequence[Path], name_depth: int) -> list[Source]:
-    if name_depth < 1:
-        raise UsageError(f"name_depth is {name_depth}. Use 1 or more.")
     found: dict[tuple[str, Path], Source] = {}
     barren: list[Source] = []
     for path in paths:
@@ -95,39 +90,3 @@ def _unfit(source: Source) -> str:
     except UnicodeError:
         return f"{str(source.path)!a} has a name that is not valid Unicode. Rename it."
     return f"{source.path} has too long a name for a folder in the dataset. Rename it."
-
-
-def require_safe_output(out: Path) -> None:
-    for spelling in (absolute(out), real(out)):
-        foreign = (f for f in (spelling, *spelling.parents) if _is_foreign_run(f, f == spelling))
-        if run := enclosing_run(spelling) or next(foreign, None):
-            where = "is itself a run" if run == spelling else f"lies inside the run {run}"
-            raise DatasetError(
-                f"The output folder {out} {where}, and nothing is ever written into a run. "
-                "Give a folder for the dataset as the last argument."
-            )
-        for folder in (spelling, *spelling.parents):
-            if folder.name in schema.TABLES and (folder.parent / WORK_FOLDER).is_dir():
-                raise DatasetError(
-                    f"The output folder {out} would become part of the table {folder}. "
-                    f"Give the dataset's own folder, {folder.parent}, or a new one."
-                )
-    if out.exists() and not out.is_dir():
-        raise DatasetError(f"The output {out} is a file. Give a folder for the dataset.")
-    for table in schema.TABLES:
-        is_taken = (out / table).is_file() or any((out / table).glob("[!.]*"))
-        # Asked second, since another process may be making this a dataset just now.
-        if is_taken and not is_dataset(out):
-            raise DatasetError(
-                f"{out} is not a dataset, yet has its own {table}, which a table would mix "
-                "with. Give a new or empty folder."
-            )
-        if is_taken:
-            return
-
-
-def _is_foreign_run(folder: Path, is_output: bool) -> bool:
-    """A `.d` folder that no reader takes is still somebody's run."""
-    if folder.suffix.lower() != ".d" or not folder.is_dir() or is_dataset(folder):
-        return False
-    return any(folder.iterdir()) if is_output else other_format(folder) is not None

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,18 @@ from tims2parquet._version import __version__
 from tims2parquet.conversion.blocks import BlockPlan, WrittenBlock, plan_blocks, write_block
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers
+from tims2parquet.core.arrays import arrow, numbers
 from tims2parquet.errors import Finding
-from tims2parquet.readers.run import Run
-from tims2parquet.readers.streaming import mark_incomplete
+from tims2parquet.readers.run import DESCRIPTIVE_TABLES, Run, mark_incomplete
 from tims2parquet.readers.summary import count_mismatches, count_spectra, summarise
-from tims2parquet.store.layout import table_file_name
-from tims2parquet.store.parquet import WrittenFile, flush_file, write_file
+from tims2parquet.store import layout
+from tims2parquet.store.parquet import WrittenFile
+from tims2parquet.store.publishing import Stage
 
 
 @dataclass(frozen=True)
 class _WrittenTables:
     files: list[WrittenFile]
-    paths: list[Path]
     spectra: Counter[str]
 
 
@@ -36,7 +34,7 @@ class Staging:
     """The blocks and the larger tables are tasks for the workers; what depends on their results
     is written here."""
 
-    def __init__(self, run: Run, stage: Path, compact: bool, source: dict[str, Any]) -> None:
+    def __init__(self, run: Run, stage: Stage, compact: bool, source: dict[str, Any]) -> None:
         self._run, self._stage, self._compact, self._source = run, stage, compact, source
         self._files: dict[tuple[str, str], WrittenFile] = {}
         self._bad_frames: dict[int | None, Finding] = {}
@@ -59,7 +57,7 @@ class Staging:
             # One task, since two threads that both read a database row by row fight for the GIL.
             tasks.append(workers.submit(_write_tables, run, stamp, stage))
             for plan in plans:
-                tasks.append(workers.submit(write_block, run, stamp, plan, stage, self._compact))
+                tasks.append(workers.submit(write_block, run, stamp, stage, plan, self._compact))
             for plan, task in zip(plans, tasks[1:], strict=True):
                 block = workers.result(task)
                 if tasks[0].done():
@@ -78,18 +76,18 @@ class Staging:
     def _note_files(self, files: Iterable[WrittenFile]) -> None:
         for written in files:
             # Waiting for the disk here lets the workers go on computing.
-            flush_file(written.path_in(self._stage))
+            self._stage.flush(written)
             self._files[written.table_name, written.file] = written
 
     def _note_block(self, plan: BlockPlan, block: WrittenBlock) -> None:
         self._counts[plan.table][plan.rows] = block.counts
         self._bad_frames |= {finding.frame: finding for finding in block.bad_frames}
-        for written, rows in block.files:
+        for written, rows in zip(block.files, block.frame_rows, strict=True):
             self._note_files([written])
             self._homes[plan.table][rows] = written.file
 
-    def _write(self, table: str, rows: pa.Table, file: str = table_file_name()) -> WrittenFile:
-        written = write_file(self._stage, table, file, [rows] if len(rows) else [])
+    def _write(self, table: str, rows: pa.Table, file: str = layout.SINGLE_FILE) -> WrittenFile:
+        written = self._stage.write(table, [rows] if len(rows) else [], file)
         self._note_files([written])
         return written
 
@@ -100,15 +98,17 @@ class Staging:
         }
         for table, (count_column, file_column) in schema.POINT_COLUMNS.items():
             columns[count_column] = self._counts[table]
-            columns[file_column] = pa.array(
+            columns[file_column] = arrow(
                 self._homes[table], pa.string(), mask=self._counts[table] == 0
             )
             if not self._counts[table].any():
-                self._write(table, schema.PEAKS.empty_table(), f"ms_level=1/{table_file_name()}")
+                self._write(table, schema.empty_table(schema.PEAKS), layout.NO_POINTS_FILE)
         frames = schema.with_columns(run.frames, **columns)
         findings = run.findings() + list(self._bad_frames.values())
         is_read = ~numbers(frames["skipped"], np.bool_)
-        findings += count_mismatches(run.frames.filter(is_read), self._counts["peaks"][is_read])
+        findings += count_mismatches(
+            run.frames.filter(arrow(is_read)), self._counts["peaks"][is_read]
+        )
         self._write("frames", frames)
         self._write("mobilities", run.mobilities)
         self._write("findings", schema.table_from_rows(schema.FINDINGS, [*map(asdict, findings)]))
@@ -123,15 +123,12 @@ class Staging:
             "format_version": schema.FORMAT_VERSION,
             "converter_version": __version__,
         }
-        last = self._write("runs", schema.table_from_rows(schema.RUNS, [row]))
-        # Nothing else can vouch for the last file, so its name does.
-        path = last.path_in(self._stage)
-        path.rename(path.with_name(table_file_name(last.checksum)))
+        self._write("runs", schema.table_from_rows(schema.RUNS, [row]))
         return row, findings
 
 
 def _write_index(
-    run: Run, stage: Path, skipped: list[int | None]
+    run: Run, stage: Stage, skipped: list[int | None]
 ) -> tuple[list[WrittenFile], Counter[str]]:
     selections, counts = [], Counter[str]()
 
@@ -142,21 +139,18 @@ def _write_index(
             yield mark_incomplete(*part, skipped)
 
     files = [
-        write_file(stage, table, table_file_name(), parts)
+        stage.write(table, parts)
         for table, parts in (("spectra", spectra()), ("selections", selections))
     ]
     return files, counts
 
 
-def _write_tables(run: Run, stage: Path) -> _WrittenTables:
+def _write_tables(run: Run, stage: Stage) -> _WrittenTables:
     files, counts = _write_index(run, stage, [])
-    files += [
-        write_file(stage, table, table_file_name(), run.table_parts(table))
-        for table in ("windows", "segments", "metadata", "properties")
-    ]
+    files += [stage.write(table, run.table_parts(table)) for table in DESCRIPTIVE_TABLES]
     # Otherwise the pool keeps this memory for half a minute, while blocks take their own.
     pa.default_memory_pool().release_unused()
-    return _WrittenTables(files, [written.path_in(stage) for written in files], counts)
+    return _WrittenTables(files, counts)
 
 
 def _abandon(tasks: list[Future[Any]], workers: Workers) -> None:

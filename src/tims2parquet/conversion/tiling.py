@@ -1,7 +1,7 @@
 """Sorting a block of points by (tof, frame, scan), or by m/z in peak lists.
 
 A block is far larger than the processor's caches, so it is sorted in two steps that each fit:
-every chunk is dealt into coarse buckets as it arrives, and later each bucket is counted out.
+each chunk is split into coarse buckets as it arrives, and later each bucket gets a counting sort.
 Both steps wait on memory more than they compute, so a point is packed into 12 bytes between them.
 """
 
@@ -11,10 +11,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import pooled, scratch, split_by_weight
+from tims2parquet.core.arrays import arrow, pooled, split_by_weight
 from tims2parquet.core.kernels import kernel
 from tims2parquet.core.limits import MAX_TOF_INDEX
-from tims2parquet.core.points import STORED_MZ, Axes, Chunk, Columns, Shape, peak_batch
+from tims2parquet.core.points import (
+    STORED_MZ,
+    Axes,
+    Chunk,
+    Columns,
+    Shape,
+    peak_batch,
+    scan_mobility,
+)
 
 _KEY_BITS = 10
 _BUCKET_KEYS = 1 << _KEY_BITS
@@ -25,22 +33,21 @@ _KEYS_PER_ROOT_MZ = 8192.0
 
 
 def _record(shape: Shape, intensity: type) -> np.dtype[np.void]:
-    """From its highest bits, `tag` has the frame within its hand, the scan, and the key within
-    its bucket. A hand is as many frames as the tag has room for."""
+    """From its highest bits, `tag` has a frame, the scan, and the sort key within its bucket.
+
+    A 32-bit tag can number only so many frames, so frames are sorted in groups of that size.
+    """
     mz = STORED_MZ if shape.has_tof else np.float64
     return np.dtype([("tag", np.uint32), ("intensity", intensity), ("mz", mz)], align=True)
 
 
 class Block:
-    """Collects the chunks of some frames, and gives their rows back as sorted tiles.
-
-    A thread's blocks share their memory, so it must be done with one before it makes the next.
-    """
+    """Collects the chunks of some frames, and gives their rows back as sorted tiles."""
 
     def __init__(self, axes: Axes, shape: Shape, capacity: int) -> None:
         self._axes, self._shape = axes, shape
         self._scan_bits = axes.most_scans.bit_length() if shape.has_scan else 0
-        self._records = scratch("block", capacity, _record(shape, np.float32))
+        self._records = pooled(capacity, _record(shape, np.float32))
         self.clear()
 
     def clear(self) -> None:
@@ -57,23 +64,23 @@ class Block:
         if not self._shape.has_tof:
             keys = pooled(len(mz), np.int32)
             _key_peak_list(mz, keys)
-        hand = 1 << (_PLACE_BITS - self._scan_bits)
-        for first in range(0, len(chunk.rows), hand):
-            offsets = chunk.offsets[first : first + hand + 1]
+        group_size = 1 << (_PLACE_BITS - self._scan_bits)
+        for first in range(0, len(chunk.rows), group_size):
+            offsets = chunk.offsets[first : first + group_size + 1]
             starts, cursors = (np.empty(_BUCKETS + 1, np.int32) for _ in range(2))
             arguments = (offsets, self.count, self._scan_bits, scan, keys, mz, intensity)
-            if not _deal(*arguments, starts, cursors, self._records):
+            if not _fill_buckets(*arguments, starts, cursors, self._records):
                 self._move(
                     len(self._records), _record(self._shape, np.float64), self.count + offsets[0]
                 )
-                _deal(*arguments, starts, cursors, self._records)
+                _fill_buckets(*arguments, starts, cursors, self._records)
             self._bucket_starts.append(starts)
             self._first_frames.append(len(self.rows) + first)
         self.rows = np.concatenate([self.rows, chunk.rows])
         self.count = end
 
     def _move(self, capacity: int, record: np.dtype[np.void], kept: int) -> None:
-        """Into records that are more, or wider for an intensity that float32 cannot hold."""
+        """Copy the records into a larger array, or one with room for float64 intensities."""
         records = np.empty(capacity, record)
         for name in ("tag", "intensity", "mz"):
             records[name][:kept] = self._records[name][:kept]
@@ -85,7 +92,7 @@ class Block:
             return
         with_mobility = with_mobility and self._shape.has_scan
         starts, first_frames = np.stack(self._bucket_starts), np.array(self._first_frames, np.int64)
-        curve_starts, factors, curves = self._axes.mobilities
+        curve_starts, factors, curves = self._axes.mobilities.arrays
         of_frames = self._axes.frame_ids[self.rows], curve_starts[self.rows], factors[self.rows]
         sizes = np.diff(starts.sum(axis=0))
         occupied = np.flatnonzero(sizes)
@@ -95,7 +102,7 @@ class Block:
             count = int(sizes[buckets].sum())
             columns = Columns.allocate(count)
             frame, mobility = pooled(count, np.int32), pooled(count, np.float64)
-            _count_out(
+            _sort_buckets(
                 self._records,
                 starts,
                 first_frames,
@@ -114,7 +121,7 @@ class Block:
                 mobility,
             )
             tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
-            yield tile if self._shape.has_tof else tile.take(_stable_order(columns.mz))
+            yield tile if self._shape.has_tof else tile.take(arrow(_stable_order(columns.mz)))
             del tile, columns, frame, mobility
 
 
@@ -136,7 +143,7 @@ def _stable_order(mz: NDArray[np.float64]) -> NDArray[np.int64]:
 
 
 @kernel
-def _deal(
+def _fill_buckets(
     offsets: NDArray[np.int64],
     first_record: int,
     scan_bits: int,
@@ -148,7 +155,7 @@ def _deal(
     cursors: NDArray[np.int32],
     records: NDArray[np.void],
 ) -> bool:
-    """Deal one hand. Tells whether the records hold its intensities exactly."""
+    """Put a group's points into buckets. Tells whether the records hold intensities exactly."""
     starts[:] = 0
     starts[0] = first_record + offsets[0]
     for i in range(np.uint64(offsets[0]), np.uint64(offsets[-1])):
@@ -175,7 +182,7 @@ def _deal(
 
 
 @kernel
-def _count_out(
+def _sort_buckets(
     records: NDArray[np.void],
     starts: NDArray[np.int32],
     first_frames: NDArray[np.int64],
@@ -195,21 +202,25 @@ def _count_out(
     intensity: NDArray[np.float64],
     mobility: NDArray[np.float64],
 ) -> None:
-    """`sources` gets each sorted point's record, below its hand's first frame in the block."""
+    """Write the points of some buckets into the output columns, in order.
+
+    `sources` is working memory. For each sorted point of a bucket, its low half is the index of the
+    record, and its high half is the position in the block of its group's first frame.
+    """
     scan_mask, half = (1 << scan_bits) - 1, np.uint64(32)
     done = np.uint64(0)
     for bucket in buckets:
         for key in range(_BUCKET_KEYS):
             cursors[key] = 0
-        for hand in range(len(starts)):
-            for i in range(np.uint64(starts[hand, bucket]), np.uint64(starts[hand, bucket + 1])):
+        for group in range(len(starts)):
+            for i in range(np.uint64(starts[group, bucket]), np.uint64(starts[group, bucket + 1])):
                 cursors[np.uint64(records[i]["tag"] & (_BUCKET_KEYS - 1))] += 1
         count = 0
         for key in range(_BUCKET_KEYS):
             cursors[key], count = count, count + cursors[key]
-        for hand in range(len(starts)):
-            first_frame = np.uint64(first_frames[hand]) << half
-            for i in range(np.uint64(starts[hand, bucket]), np.uint64(starts[hand, bucket + 1])):
+        for group in range(len(starts)):
+            first_frame = np.uint64(first_frames[group]) << half
+            for i in range(np.uint64(starts[group, bucket]), np.uint64(starts[group, bucket + 1])):
                 slot = np.uint64(records[i]["tag"] & (_BUCKET_KEYS - 1))
                 sources[cursors[slot]] = first_frame | i
                 cursors[slot] += 1
@@ -223,6 +234,5 @@ def _count_out(
             mz[row] = record["mz"]
             intensity[row] = record["intensity"]
             if with_mobility:
-                on_curve = np.uint64(curve_starts[position] + (place & scan_mask))
-                mobility[row] = curves[on_curve] * factors[position]
+                mobility[row] = scan_mobility(curve_starts, factors, curves, position, scan[row])
         done += np.uint64(count)

@@ -13,8 +13,8 @@ from tims2parquet.conversion.identity import source_stamp
 from tims2parquet.core.extras import import_extra
 from tims2parquet.core.options import ReadOptions, thread_count
 from tims2parquet.errors import RunError, UsageError
-from tims2parquet.readers import open_with
-from tims2parquet.store.parquet import flush_file
+from tims2parquet.readers.opening import open_with
+from tims2parquet.store.publishing import Stage
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run
@@ -46,12 +46,14 @@ class Workers:
         return result_of(task, lambda: self.is_remote and self.client.status in _GONE)
 
     def submit(
-        self, task: Callable[..., Result], run: "Run", stamp: str, *arguments: Any
+        self, task: Callable[..., Result], run: "Run", stamp: str, stage: Stage, *arguments: Any
     ) -> Future[Result]:
-        """Start `task(run, *arguments)`, whose result lists the `paths` that it wrote."""
+        """Start `task(run, stage, *arguments)`, whose result lists the `files` that it wrote."""
         if not self.is_remote:
-            return self.executor.submit(task, run, *arguments)
-        return self.executor.submit(_remotely, task, run.path, run.options, stamp, *arguments)
+            return self.executor.submit(task, run, stage, *arguments)
+        return self.executor.submit(
+            _remotely, task, run.path, run.options, stamp, stage, *arguments
+        )
 
     def stop(self) -> None:
         """Cancel every task that has not started, and accept no more."""
@@ -104,14 +106,19 @@ def _connect(address: str) -> Any:
 
 
 def _remotely(
-    task: Callable[..., Any], path: Path, options: ReadOptions, stamp: str, *arguments: Any
+    task: Callable[..., Any],
+    path: Path,
+    options: ReadOptions,
+    stamp: str,
+    stage: Stage,
+    *arguments: Any,
 ) -> Any:
     with _opening:
         run = _reopened(path, options, stamp)
-    result = task(run, *arguments)
+    result = task(run, stage, *arguments)
     # Only the machine that wrote a file can flush it.
-    for written in result.paths:
-        flush_file(written)
+    for written in result.files:
+        stage.flush(written)
     return result
 
 

@@ -1,6 +1,10 @@
-"""Small bridges between numpy and Arrow."""
+"""Bridges between numpy and Arrow, and helpers for consecutive ranges.
 
-import threading
+`pyarrow.array`, `pyarrow.scalar` and `to_numpy` import pandas wherever it is installed, which takes
+longer than converting a small run. `arrow`, `scalar` and `numbers` go through buffers instead.
+"""
+
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -8,28 +12,88 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-_per_thread = threading.local()
-
 
 def pooled(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """An uninitialised array from Arrow's pool, which reuses pages instead of faulting new ones."""
-    return np.frombuffer(pa.allocate_buffer(max(count, 1) * np.dtype(dtype).itemsize), dtype)[
-        :count
-    ]
+    memory = pa.allocate_buffer(max(count, 1) * np.dtype(dtype).itemsize)
+    return np.frombuffer(memory, dtype)[:count]
 
 
-def scratch(purpose: str, count: int, dtype: DTypeLike) -> NDArray[Any]:
-    """An uninitialised array that is valid until this thread asks again for the same purpose."""
-    size = count * np.dtype(dtype).itemsize
-    if not hasattr(_per_thread, purpose) or len(getattr(_per_thread, purpose)) < size:
-        setattr(_per_thread, purpose, np.empty(size, np.uint8))
-    return getattr(_per_thread, purpose)[:size].view(dtype)
+def arrow(
+    values: NDArray[Any] | Sequence[Any],
+    kind: pa.DataType | None = None,
+    mask: NDArray[np.bool_] | None = None,
+) -> pa.Array:
+    """Numbers, flags, text or bytes as an Arrow array. None, NaN and `mask` give NULL."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+        array = _fixed_width(values, mask)
+    else:
+        array = _from_objects(values.tolist() if isinstance(values, np.ndarray) else values, mask)
+    return array if kind is None or array.type == kind else array.cast(kind)
+
+
+def scalar(value: object, kind: pa.DataType | None = None) -> pa.Scalar:
+    """One value, as an argument for `pyarrow.compute`."""
+    return arrow([value], kind)[0]
+
+
+def _fixed_width(values: NDArray[Any], mask: NDArray[np.bool_] | None) -> pa.Array:
+    if values.dtype.kind == "f":
+        mask = np.isnan(values) if mask is None else mask | np.isnan(values)
+    data = np.packbits(values, bitorder="little") if values.dtype.kind == "b" else values
+    buffers = [_validity(mask), pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+
+
+def _from_objects(values: Sequence[Any], mask: NDArray[np.bool_] | None) -> pa.Array:
+    example = next((value for value in values if value is not None), None)
+    if example is None:
+        return pa.nulls(len(values))
+    is_null = np.array([value is None for value in values])
+    mask = is_null if mask is None else mask | is_null
+    if not isinstance(example, str | bytes):
+        return _fixed_width(np.array([example if v is None else v for v in values]), mask)
+    is_text = isinstance(example, str)
+    pieces = [b"" if v is None else v.encode() if is_text else v for v in values]
+    offsets = offsets_of(list(map(len, pieces)))
+    buffers = [_validity(mask), pa.py_buffer(offsets), pa.py_buffer(b"".join(pieces))]
+    array = pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
+    return array.cast(pa.string() if is_text else pa.binary())
+
+
+def _validity(mask: NDArray[np.bool_] | None) -> pa.Buffer | None:
+    if mask is None or not mask.any():
+        return None
+    return pa.py_buffer(np.packbits(~mask, bitorder="little"))
+
+
+def viewed(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """A column of numbers as a read-only array, without a copy where it has one chunk.
+
+    The values in the places of NULLs are arbitrary.
+    """
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else joined(column)
+    if pa.types.is_boolean(column.type):
+        column = column.cast(pa.uint8())
+    kind = column.type
+    letter = "f" if pa.types.is_floating(kind) else "i" if pa.types.is_signed_integer(kind) else "u"
+    data, start = column.buffers()[1] or b"", column.offset * kind.byte_width * bool(len(column))
+    values = np.frombuffer(data, f"{letter}{kind.byte_width}", len(column), start)
+    values.flags.writeable = False
+    return values
+
+
+def joined(column: pa.ChunkedArray) -> pa.Array:
+    """A column's chunks as one array."""
+    return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
 
 
 def numbers(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:
-    """A column as a writable array, with `null` in place of NULL."""
-    filled = column.fill_null(null) if column.null_count else column
-    return np.array(filled.to_numpy(zero_copy_only=False), dtype)
+    """A column of numbers or flags as a writable array, with `null` in place of NULL."""
+    if not column.null_count:
+        return np.array(viewed(column), dtype)
+    return np.where(viewed(column.is_null()), np.array(null, dtype), viewed(column)).astype(dtype)
 
 
 def offsets_of(counts: ArrayLike) -> NDArray[np.int64]:

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tims2parquet.core.arrays import arrow, joined, numbers, viewed
 from tims2parquet.core.kernels import kernel
 
 # start, step
@@ -35,13 +36,11 @@ class MzCalibrations:
     """The m/z calibration of every row of a `frames` table."""
 
     def __init__(self, frames: pa.Table) -> None:
-        models = pc.index_in(frames["mz_model"], value_set=pa.array(_MODELS))
-        self._models = models.fill_null(_NO_MODEL).to_numpy().astype(np.int64)
-        parameters = frames["mz_parameters"].combine_chunks()
-        self._starts = parameters.offsets.to_numpy().astype(np.int64)
-        self._parameters = parameters.values.to_numpy(zero_copy_only=False).view()
-        # Always read-only, as Arrow's memory is, so that the kernels are compiled once.
-        self._parameters.flags.writeable = False
+        models = pc.index_in(frames["mz_model"], value_set=arrow(_MODELS))
+        self._models = numbers(models, np.int64, null=_NO_MODEL)
+        parameters = joined(frames["mz_parameters"])
+        self._starts = numbers(parameters.offsets, np.int64)
+        self._parameters = viewed(parameters.values)
 
     @property
     def sampled(self) -> NDArray[np.bool_]:
@@ -58,6 +57,7 @@ class MzCalibrations:
 def mz_from_index(model: str, parameters: NDArray[np.float64], values: NDArray[np.float64]) -> None:
     """Turn indices, whole or fractional, into m/z in place, by one calibration."""
     own = np.array(parameters, np.float64)
+    # Read-only like Arrow's memory, so that the kernel is compiled for one type only.
     own.flags.writeable = False
     _evaluate(_MODELS.index(model), own, values, np.empty(_STRIDE))
 

@@ -1,9 +1,10 @@
 """The options of reading and converting, declared once."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import StrEnum
 
+from tims2parquet.core import arguments
 from tims2parquet.errors import UsageError
 
 
@@ -25,6 +26,9 @@ class ReadOptions:
     skip_bad_frames: bool = False
 
     def __post_init__(self) -> None:
+        for field in fields(self):
+            check = arguments.flag if field.type is bool else arguments.text
+            object.__setattr__(self, field.name, check(field.name, getattr(self, field.name)))
         if self.pressure_compensation not in list(PressureCompensation):
             raise UsageError(
                 f"pressure_compensation is {self.pressure_compensation!r}. "
@@ -39,6 +43,4 @@ def thread_count(threads: int | None) -> int:
         if hasattr(os, "sched_getaffinity"):
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1
-    if threads < 1:
-        raise UsageError(f"threads is {threads}. Use 1 or more.")
-    return threads
+    return arguments.whole("threads", threads)

@@ -8,12 +8,20 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers, offsets_of, pooled, positions_in
+from tims2parquet.core.arrays import (
+    numbers,
+    offsets_of,
+    pooled,
+)
 from tims2parquet.core.calibration import MzCalibrations
 from tims2parquet.core.kernels import kernel
+from tims2parquet.core.mobility import Mobilities, look_up
 
 #: The precision of the m/z beside a `tof`: exact values differ in every frame and do not compress.
 STORED_MZ = np.float32
+
+#: The mobility lookup, compiled so that other kernels can call it for each point.
+scan_mobility = kernel(look_up)
 
 
 class Columns(NamedTuple):
@@ -66,29 +74,15 @@ class Shape(NamedTuple):
     has_scan: bool
 
 
-class Mobilities(NamedTuple):
-    """A scan's mobility in frame row `r` is `values[starts[r] + scan] * factors[r]`."""
-
-    starts: NDArray[np.int64]
-    factors: NDArray[np.float64]
-    values: NDArray[np.float64]
-
-
 class Axes:
     """For each row of `frames`, how its `tof` and `scan` become m/z and mobility."""
 
     def __init__(self, frames: pa.Table, mobilities: pa.Table) -> None:
         self.frame_ids: NDArray[np.int32] = numbers(frames["frame"], np.int32)
         self.mz = MzCalibrations(frames)
-        self.has_scan = numbers(frames["mobility_calibration"].is_valid(), np.bool_)
+        self.mobilities = Mobilities(frames, mobilities)
+        self.has_scan = self.mobilities.has_scan
         self.most_scans = int(numbers(frames["scan_count"], np.int64).max(initial=0))
-        curves, starts = np.unique(mobilities["mobility_calibration"].to_numpy(), return_index=True)
-        own_curve = positions_in(curves, numbers(frames["mobility_calibration"], np.int64))
-        self.mobilities = Mobilities(
-            np.append(starts, 0).astype(np.int64)[own_curve],
-            numbers(frames["mobility_factor"], np.float64, null=1),
-            numbers(mobilities["mobility"], np.float64),
-        )
 
     def shape_codes(self, table: str) -> NDArray[np.int64]:
         """A number for each frame; frames can share a batch of `table` where it is equal."""
@@ -129,7 +123,7 @@ class Chunk:
             self.rows,
             self.offsets,
             axes.frame_ids,
-            *axes.mobilities,
+            *axes.mobilities.arrays,
             self.shape.has_scan,
             self.shape.has_tof and not exact_mz,
             scan,
@@ -179,14 +173,10 @@ def _finish_rows(
     mobility: NDArray[np.float64],
 ) -> None:
     for k in range(len(rows)):
-        own_frame = frame[offsets[k] : offsets[k + 1]]
-        frame_id = frame_ids[rows[k]]
-        for i in range(len(own_frame)):
-            own_frame[i] = frame_id
+        begin, end = np.uint64(offsets[k]), np.uint64(offsets[k + 1])
+        frame[begin:end] = frame_ids[rows[k]]
         if has_scan:
-            curve, factor = curves[curve_starts[rows[k]] :], factors[rows[k]]
-            own_scan, own_mobility = scan[offsets[k] :], mobility[offsets[k] :]
-            for i in range(len(own_frame)):
-                own_mobility[i] = curve[np.uint32(own_scan[i])] * factor
+            for i in range(begin, end):
+                mobility[i] = scan_mobility(curve_starts, factors, curves, rows[k], scan[i])
     for i in range(len(mz) if round_mz else 0):
         mz[i] = STORED_MZ(mz[i])

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from tims2parquet.core.arrays import arrow
+
 FORMAT_VERSION = 1
 
 INVERSE_K0_UNIT = "V s/cm2"
@@ -18,6 +20,9 @@ CENTROID = "centroid"
 
 #: A run's `mz_conversion` or `mobility_conversion` has this word if any value is not exact.
 APPROXIMATION = "approximation"
+
+#: Frames of one run that differ in one of these columns never share a trace.
+TRACE_KEYS = ("polarity", "scan_type", "representation")
 
 # These scans measure only the m/z values that they store, not the range between them.
 TARGETED_SCAN_TYPES = ("sim", "mrm", "icp")
@@ -226,6 +231,11 @@ POINT_COLUMNS = {
 }
 
 
+def partition_keys(table: str) -> pa.Schema:
+    levels = [("ms_level", pa.int32())] if table in POINT_TABLES else []
+    return pa.schema([("run", pa.string()), *levels])
+
+
 def build_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
     """A table of `schema` from some of its columns; the others are NULL, and so is NaN."""
     unknown = set(columns) - set(schema.names)
@@ -243,7 +253,11 @@ def build_table(schema: pa.Schema, columns: Mapping[str, Any]) -> pa.Table:
 
 def table_from_rows(schema: pa.Schema, rows: Sequence[Mapping[str, Any]]) -> pa.Table:
     """A table of `schema` from a few rows; absent keys are NULL."""
-    return pa.Table.from_pylist(list(rows), schema=schema)
+    return build_table(schema, {name: [row.get(name) for row in rows] for name in schema.names})
+
+
+def empty_table(schema: pa.Schema) -> pa.Table:
+    return table_from_rows(schema, [])
 
 
 def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
@@ -254,5 +268,5 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 
 def _as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
-        values = pa.array(values, type=kind if isinstance(values, list) else None, from_pandas=True)
+        values = arrow(values)
     return values if values.type == kind else values.cast(kind)

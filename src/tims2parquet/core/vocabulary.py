@@ -1,4 +1,9 @@
-"""The controlled-vocabulary terms that tokens use, by their published names."""
+"""The controlled-vocabulary terms that describe spectra, by their published names.
+
+Those of one vendor are with its reader.
+"""
+
+from typing import NamedTuple
 
 TERMS = {
     "ms level": "MS:1000511",
@@ -33,23 +38,9 @@ TERMS = {
     "collision energy": "MS:1000045",
     "raw inverse reduced ion mobility array": "MS:1003008",
     "raw ion mobility drift time array": "MS:1003153",
-    "Bruker TDF format": "MS:1002817",
-    "Bruker TSF format": "MS:1003282",
-    "Bruker TSF nativeID format": "MS:1003283",
-    "Agilent MassHunter format": "MS:1001509",
-    "Agilent MassHunter nativeID format": "MS:1001508",
-    "Bruker Daltonics timsTOF series": "MS:1003123",
-    "timsTOF": "MS:1003229",
-    "timsTOF Pro": "MS:1003005",
-    "timsTOF Pro 2": "MS:1003230",
-    "timsTOF fleX": "MS:1003124",
-    "timsTOF SCP": "MS:1003231",
-    "timsTOF HT": "MS:1003404",
-    "timsTOF Ultra": "MS:1003383",
-    "timsTOF Ultra 2": "MS:1003412",
-    "Agilent instrument model": "MS:1000490",
-    "Bruker software": "MS:1000692",
-    "MassHunter Data Acquisition": "MS:1000678",
+    "instrument model": "MS:1000031",
+    "acquisition software": "MS:1001455",
+    "mass spectrometer file format": "MS:1000560",
     "custom unreleased software tool": "MS:1000799",
     "file format conversion": "MS:1000530",
     "m/z": "MS:1000040",
@@ -61,4 +52,14 @@ TERMS = {
     "square angstrom": "UO:0000324",
 }
 
-NAMES = {accession: name for name, accession in TERMS.items()}
+
+class Origin(NamedTuple):
+    """Where a spectrum came from, as accessions that its reader chooses."""
+
+    file_format: str = TERMS["mass spectrometer file format"]
+    #: None where the vocabulary has no term for the form of our native id.
+    id_format: str | None = None
+    instrument: str = TERMS["instrument model"]
+    software: str = TERMS["acquisition software"]
+    #: Whether the reader scales intensities unless `stored_counts` is set.
+    scales_counts: bool = False

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tims2parquet.core.schema import TABLES
+from tims2parquet.core.leftovers import removed_on_stop
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.discovery import absolute, enclosing_run
-from tims2parquet.store.layout import is_dataset
+from tims2parquet.store.local_places import enclosing_table
 
 
 @contextmanager
@@ -22,8 +22,9 @@ def replacing(path: Path) -> Iterator[Path]:
     _require_safe(path, target)
     unfinished = target.with_name(f".{os.urandom(4).hex()}{path.suffix}")
     try:
-        yield unfinished
-        unfinished.replace(target)
+        with removed_on_stop(unfinished.unlink):
+            yield unfinished
+            unfinished.replace(target)
     finally:
         unfinished.unlink(missing_ok=True)
 
@@ -41,9 +42,8 @@ def _require_safe(path: Path, target: Path) -> None:
                 f"{path} lies inside the run {run}, and nothing is ever written into a run. "
                 "Choose another place."
             )
-        for folder in spelling.parents:
-            if folder.name in TABLES and is_dataset(folder.parent):
-                raise UsageError(
-                    f"{path} lies inside the {folder.name} table of a dataset, which it would "
-                    "spoil. Choose another place."
-                )
+        if table := enclosing_table(spelling):
+            raise UsageError(
+                f"{path} lies inside the {table} table of a dataset, which it would spoil. "
+                "Choose another place."
+            )

@@ -3,19 +3,20 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from loky import get_reusable_executor
 
-from tims2parquet.core.arrays import split_by_weight
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import arrow, split_by_weight
 from tims2parquet.core.options import thread_count
+from tims2parquet.core.processes import can_start_processes, process_pool
 from tims2parquet.core.threads import map_in_order, submit_in_order
-from tims2parquet.dataset import resolve_run
 from tims2parquet.spectra.lookup import Wanted
-from tims2parquet.spectra.spectrum import TokenOptions
-from tims2parquet.spectra.stored import Batch, SpectrumReader
+from tims2parquet.spectra.pipeline import Batch, SpectrumOptions
+from tims2parquet.spectra.spectrum import TokenOptions, make_token
+from tims2parquet.spectra.stored import stored_batches
+from tims2parquet.store.snapshots import Snapshot
 
 TOKENS = pa.schema(
     [
@@ -32,71 +33,49 @@ _TASK_POINTS = 2**18
 # Writing a header holds the GIL. Processes take about as long to start as this many tokens.
 _WORTH_PROCESSES = 4_000
 
-Row = tuple[int | None, str, str]
-#: A run, and rows by their position in it.
-Encoded = tuple[str, dict[int, Row]]
-
 
 def export_tokens(
-    root: Path,
-    wanted: list[Wanted],
-    options: TokenOptions,
-    mobility: bool,
-    centroid: bool,
-    threads: int | None,
+    wanted: list[Wanted], how: SpectrumOptions, options: TokenOptions, threads: int
 ) -> pa.RecordBatchReader:
-    workers = thread_count(threads)
-    tasks = (
-        batch.part(part)
-        for own in wanted
-        if len(own.spectra) or len(own.whole_frames)
-        for batch in SpectrumReader(root, own, mobility, centroid).batches(threads)
-        for part in split_by_weight(np.diff(batch.arrays.offsets) + _HEADER_POINTS, _TASK_POINTS)
-    )
-    encode = partial(_encode, options)
-    if workers > 1 and sum(len(own.spectra) for own in wanted) >= _WORTH_PROCESSES:
-        # Unlike the standard library's, these workers do not run the user's script again.
-        encoded = submit_in_order(get_reusable_executor(workers), encode, tasks, 8 * workers)
-    else:
-        encoded = map_in_order(encode, tasks, threads)
-    return pa.RecordBatchReader.from_batches(TOKENS, _in_order(encoded))
+    count = sum(len(each.spectra) for each in wanted)
+    batches = _encoded(stored_batches(wanted, how, threads), count, options, threads)
+    return pa.RecordBatchReader.from_batches(TOKENS, batches)
 
 
-def tokens_in_order(root: Path, runs: list[str], spectra: list[int]) -> pa.Array:
+def tokens_in_order(snapshot: Snapshot, runs: list[str], spectra: list[int]) -> pa.Array:
     """The default token of each pair of a run and a spectrum's number."""
-    names = {run: resolve_run(root, run) for run in set(runs)}
+    names = {run: snapshot.run(run).name for run in set(runs)}
     by_run = defaultdict(list)
     for run, number in zip(runs, spectra, strict=True):
         by_run[names[run]].append(number)
-    wanted = [Wanted(run, np.unique(own)) for run, own in by_run.items()]
-    rows = export_tokens(root, wanted, TokenOptions(), False, False, None).read_all().to_pylist()
-    tokens = {(row["run"], row["spectrum"]): row["token"] for row in rows}
+    wanted = [Wanted(snapshot.runs[run], np.unique(numbers)) for run, numbers in by_run.items()]
+    rows = export_tokens(wanted, SpectrumOptions(), TokenOptions(), thread_count(None)).read_all()
+    tokens = {(row["run"], row["spectrum"]): row["token"] for row in rows.to_pylist()}
     pairs = zip(runs, spectra, strict=True)
-    return pa.array([tokens[names[run], number] for run, number in pairs], pa.string())
+    return arrow([tokens[names[run], number] for run, number in pairs], pa.string())
 
 
-def _encode(options: TokenOptions, batch: Batch) -> Encoded:
-    return batch.run, {
-        position: (
-            spectrum.row["spectrum"] if spectrum.row["spectrum"] >= 0 else None,
-            spectrum.row["native_id"],
-            spectrum.token_with(options),
-        )
-        for position, spectrum in zip(batch.positions.tolist(), batch, strict=True)
+def _encoded(
+    batches: Iterable[Batch], count: int, options: TokenOptions, threads: int
+) -> Iterator[pa.RecordBatch]:
+    encode = partial(_encode, options)
+    tasks = (
+        batch.part(part)
+        for batch in batches
+        for part in split_by_weight(np.diff(batch.arrays.offsets) + _HEADER_POINTS, _TASK_POINTS)
+    )
+    if threads > 1 and count >= _WORTH_PROCESSES and can_start_processes():
+        with process_pool(threads) as pool:
+            yield from submit_in_order(pool, encode, tasks, 8 * threads)
+    else:
+        yield from map_in_order(encode, tasks, threads)
+
+
+def _encode(options: TokenOptions, batch: Batch) -> pa.RecordBatch:
+    columns = {
+        "run": [batch.run] * len(batch.spectra),
+        "spectrum": batch.spectrum_numbers(),
+        "native_id": batch.spectra["native_id"],
+        "token": [make_token(spectrum, options) for spectrum in batch],
     }
-
-
-def _in_order(encoded: Iterable[Encoded]) -> Iterator[pa.RecordBatch]:
-    """Blocks of different MS levels overlap in time, so tokens wait for those before them."""
-    waiting: dict[int, Row] = {}
-    current, due = None, 0
-    for run, tokens in encoded:
-        if run != current:
-            current, due = run, 0
-        waiting |= tokens
-        ready = []
-        while due in waiting:
-            ready.append((run, *waiting.pop(due)))
-            due += 1
-        if ready:
-            yield pa.record_batch(list(map(list, zip(*ready, strict=True))), schema=TOKENS)
+    return schema.build_table(TOKENS, columns).combine_chunks().to_batches()[0]

@@ -1,40 +1,47 @@
 """What is wrong with a raw run or a dataset."""
 
 from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
 
+from tims2parquet.core import arguments
+from tims2parquet.core.arguments import AnyPath, Runs
+from tims2parquet.core.options import thread_count
 from tims2parquet.errors import Finding, UsageError
 from tims2parquet.inspection.integrity import check_dataset
-from tims2parquet.store.layout import is_dataset
-
-AnyPath = str | PathLike[str]
+from tims2parquet.store.opening import is_dataset, open_store
 
 
 def check(
     path: AnyPath,
     sources: AnyPath | Iterable[AnyPath] = (),
     *,
-    runs: Iterable[str] | None = None,
+    runs: Runs = None,
     threads: int | None = None,
 ) -> list[Finding]:
     """The findings on a raw run, with every frame decoded; or on the files of a dataset.
 
-    With `sources`, which are as in `convert`, the dataset's runs from them are checked and every
-    peak is compared with the raw run. `runs` limits the check of a dataset to some names.
+    Args:
+        path: A raw run or a dataset.
+        sources: Raw runs or folders of them, as for `convert`. Only their runs in the dataset are
+            checked, and every peak is compared with the raw run.
+        runs: The names of the runs to check in a dataset. By default, all.
+        threads: How many threads check. By default there is one for each core.
+
+    Example:
+        >>> t2p.check("out")
+        []
     """
-    paths = [Path(sources)] if isinstance(sources, str | PathLike) else list(map(Path, sources))
+    paths, threads = arguments.paths("sources", sources), thread_count(threads)
     # The other checks are imported late, so that checksums alone do not wait for numba.
-    if not is_dataset(Path(path)):
-        if paths or runs:
+    if not is_dataset(path):
+        if paths or runs is not None:
             raise UsageError(f"{path} is not a dataset. --source and --run only apply to one.")
         from tims2parquet.inspection.raw import check_run
 
-        return check_run(Path(path), threads)
+        return check_run(arguments.path("path", path), threads)
     if not paths:
-        return check_dataset(Path(path), runs, threads)
-    if runs:
+        return check_dataset(open_store(path), runs, threads)
+    if runs is not None:
         raise UsageError("--source already chooses the runs to check. Leave out --run.")
     from tims2parquet.inspection.comparing import compare_sources
 
-    return compare_sources(Path(path), paths, threads)
+    return compare_sources(open_store(path), paths, threads)

@@ -22,41 +22,44 @@ from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError
 from tims2parquet.inspection.integrity import check_dataset
-from tims2parquet.readers import open_with
+from tims2parquet.readers.opening import open_with
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import stream_points
-from tims2parquet.store import layout
+from tims2parquet.store.base import Store
+from tims2parquet.store.runs import StoredRun
+from tims2parquet.store.snapshots import RunFinder
 
 # What conversion adds to the reader's tables, which the comparison of points covers.
 _FROM_CONVERSION = [*(name for pair in schema.POINT_COLUMNS.values() for name in pair), "skipped"]
 
 
-def compare_sources(root: Path, paths: list[Path], threads: int | None) -> list[Finding]:
-    findings, names = [], _Names(root)
+def compare_sources(store: Store, paths: list[Path], threads: int | None) -> list[Finding]:
+    findings, names = [], _Names(store)
     for source in find_sources(paths, name_depth=1):
         try:
-            findings += _compare_source(root, source, names.of(source), threads)
+            findings += _compare_source(store, source, names.of(source), threads)
         except RunError as error:
             findings.append(Finding(error.code, "error", str(error)))
     return findings
 
 
 def _compare_source(
-    root: Path, source: Source, name: str | None, threads: int | None
+    store: Store, source: Source, name: str | None, threads: int | None
 ) -> list[Finding]:
     if name is None:
-        message = f"{source.path} is not in {root}. Convert it"
+        message = f"{source.path} is not in {store}. Convert it"
         return [Finding("run_not_converted", "error", message)]
-    findings = check_dataset(root, [name], threads)
+    findings = check_dataset(store, [name], threads)
     if findings:
         return findings
-    row = layout.read_run_row(layout.finished_runs(root, [name])[name])
+    converted = RunFinder(store).snapshot([name]).run(name)
+    row = converted.row
     options = ReadOptions(**{field.name: row[field.name] for field in fields(ReadOptions)})
     with open_with(source.path, options) as run:
-        difference = next(_differences(root, name, row, run, threads), None)
+        difference = next(_differences(converted, run, threads), None)
     if difference:
         message = (
-            f"{name} in {root} differs from {source.path}: {difference}. If that is the right "
+            f"{name} in {store} differs from {source.path}: {difference}. If that is the right "
             "source, convert it again with --overwrite"
         )
         return [Finding("source_mismatch", "error", message)]
@@ -70,8 +73,9 @@ def _compare_source(
 class _Names:
     """Finds a source's run by its fingerprint, since it may have another name; else by its name."""
 
-    def __init__(self, root: Path) -> None:
-        self._finished = layout.finished_runs(root)
+    def __init__(self, store: Store) -> None:
+        self._finder = RunFinder(store)
+        self._finished = sorted(self._finder.names())
 
     def of(self, source: Source) -> str | None:
         with open_with(source.path, ReadOptions(approximate_calibration=True)) as run:
@@ -91,19 +95,17 @@ class _Names:
 
     def _fingerprint(self, name: str) -> str | None:
         try:
-            row = layout.read_run_row(self._finished[name], ["source_fingerprint"])
+            run = self._finder.find(name)
+            return run.row["source_fingerprint"] if run else None
         except NewerFormatError:
             raise
         except DatasetError:
             # The check of that run's files reports it.
             return None
-        return row["source_fingerprint"]
 
 
-def _differences(
-    root: Path, name: str, row: dict[str, Any], run: Run, threads: int | None
-) -> Iterator[str]:
-    frames = layout.read_run_table(root, "frames", name)
+def _differences(converted: StoredRun, run: Run, threads: int | None) -> Iterator[str]:
+    frames = converted.read("frames")
     if len(frames) != len(run.frames):
         yield f"it has {len(frames):,} frames and the source has {len(run.frames):,}"
     spectra, selections = run.spectrum_index()
@@ -113,7 +115,7 @@ def _differences(
         ("selections", selections, []),
         ("mobilities", run.mobilities, []),
     ):
-        stored = layout.read_run_table(root, table, name)
+        stored = converted.read(table)
         if not stored.drop_columns(added).equals(raw.drop_columns(added)):
             yield f"its {table} table is not the same"
 
@@ -124,8 +126,9 @@ def _differences(
         raw = stream_points(run, table, own.to_pylist(), table == "centroids", threads=1)
         stored = schema.PEAKS.empty_table()
         if file is not None:
-            stored = layout.read_file(root / table / layout.partition(name) / file)
-        frame = _first_differing_frame(raw.read_all(), stored, row["compact"])
+            with converted.open(table, file) as tiles:
+                stored = tiles.read(range(tiles.metadata.num_row_groups))
+        frame = _first_differing_frame(raw.read_all(), stored, converted.row["compact"])
         return None if frame is None else f"the {table} of frame {frame} are not the same"
 
     blocks = [

@@ -2,37 +2,42 @@
 
 import json
 import math
-from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
 from typing import Any
 
+from tims2parquet.core.arguments import AnyPath, Runs
 from tims2parquet.dataset import open_dataset
 from tims2parquet.errors import UsageError
-from tims2parquet.readers import open_run
-from tims2parquet.store.layout import finished_runs, is_dataset, read_run_row
+from tims2parquet.run import open_run
+from tims2parquet.store.opening import is_dataset
 
 
-def info(path: str | PathLike[str], runs: Iterable[str] | None = None) -> dict[str, Any]:
-    """A raw run's row of `runs`; or a dataset's totals, with its rows (or those of some `runs`).
+def info(path: AnyPath, runs: Runs = None) -> dict[str, Any]:
+    """A raw run's row of `runs`; or a dataset's totals, with its rows.
 
     No frame is decoded, so a raw run's `peak_count` is None where its index does not tell it.
+
+    Args:
+        path: A raw run or a dataset.
+        runs: The names of the runs to include of a dataset. By default, all.
+
+    Example:
+        >>> t2p.info("out")["run_count"]
+        4
     """
-    if not is_dataset(Path(path)):
-        if runs:
+    if not is_dataset(path):
+        if runs is not None:
             raise UsageError(f"{path} is not a dataset, so it has no runs to choose from.")
         with open_run(path, approximate_calibration=True) as run:
             return _finite({"run": run.name} | run.summary())
-    dataset = open_dataset(path, runs)
-    files = finished_runs(dataset.path, dataset.runs)
-    rows: list[dict[str, Any]] = [{"run": run} | read_run_row(file) for run, file in files.items()]
+    snapshot = open_dataset(path, runs).queries().snapshot
+    rows: list[dict[str, Any]] = [{"run": name} | run.row for name, run in snapshot.runs.items()]
     for row in rows:
         row["details"] = json.loads(row["details"])
     totals = {
         name: sum(row[name] for row in rows)
         for name in ("frame_count", "spectrum_count", "peak_count", "source_bytes")
     }
-    return _finite({"dataset": str(dataset.path), "run_count": len(rows), **totals, "runs": rows})
+    return _finite({"dataset": str(snapshot.store), "run_count": len(rows), **totals, "runs": rows})
 
 
 def _finite(value: Any) -> Any:

@@ -5,123 +5,123 @@ holds those of all the others.
 """
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from functools import partial
 from typing import NamedTuple
 
 from tims2parquet.core import schema
 from tims2parquet.core.threads import map_in_order
-from tims2parquet.dataset import resolve_run
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
 from tims2parquet.store import layout
-from tims2parquet.store.parquet import checksum
+from tims2parquet.store.base import Store
+from tims2parquet.store.runs import StoredRun
+from tims2parquet.store.snapshots import RunFinder, mixed_settings, resolve_runs
 
 _REMEDY = "Restore it, or convert the run again with --overwrite"
 
 
 class _Expected(NamedTuple):
-    path: Path
-    checksum: str
+    key: str
+    checksum: str | None
     byte_count: int | None = None
 
 
-def check_dataset(root: Path, runs: Iterable[str] | None, threads: int | None) -> list[Finding]:
-    only = None if runs is None else {resolve_run(root, run) for run in runs}
-    finished = layout.finished_runs(root, only)
-    findings = list(_outside_runs(root, set(finished))) if only is None else []
+def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None) -> list[Finding]:
+    finder = RunFinder(store)
+    names = sorted(finder.names()) if runs is None else resolve_runs(store, runs, finder.names())
+    findings: list[Finding] = []
     expected: list[_Expected] = []
-    for run, file in finished.items():
+    found: dict[str, StoredRun] = {}
+    finished = set(names)
+    for name in names:
         try:
-            listed = _listed_files(root, run, file)
-        except _BrokenChainError as error:
-            findings.append(error.finding)
-            continue
-        expected += listed[2:]
-        findings += _unlisted(root, run, {entry.path for entry in listed})
-    return findings + [finding for finding in map_in_order(_verify, expected, threads) if finding]
+            if (run := finder.find(name)) is None:
+                finished.remove(name)
+            elif broken := _verify_list(store, run):
+                findings.append(broken)
+            else:
+                found[name], listed = run, _listed_files(run)
+                expected += listed
+                findings += _unlisted(store, run, {entry.key for entry in listed})
+        except NewerFormatError:
+            raise
+        except DatasetError as error:
+            keys = store.run_files(layout.run_folder("runs", name))
+            causes = filter(None, (_verify(store, _run_file(key)) for key in keys))
+            findings.append(next(causes, Finding("altered_file", "error", str(error))))
+    if conflict := mixed_settings(store, found):
+        findings.append(Finding("mixed_options", "error", conflict))
+    findings += filter(None, map_in_order(partial(_verify, store), expected, threads))
+    return [*(_outside_runs(store, finished) if runs is None else []), *findings]
 
 
-class _BrokenChainError(Exception):
-    def __init__(self, finding: Finding) -> None:
-        self.finding = finding
+def _run_file(key: str) -> _Expected:
+    return _Expected(key, layout.checksum_in(key.rpartition("/")[2]))
 
 
-def _listed_files(root: Path, run: str, file: Path) -> list[_Expected]:
-    """The run's `runs` and `files` files, both verified, and then all that they list."""
-    head = _Expected(file, file.stem.rpartition("-")[2])
-    try:
-        row = layout.read_run_row(file)
-    except NewerFormatError:
-        raise
-    except DatasetError as error:
-        raise _BrokenChainError(
-            _verify(head) or Finding("altered_file", "error", str(error))
-        ) from None
-    _require(head)
-    index = _Expected(layout.run_table_file(root, "files", run), row["files_checksum"])
-    _require(index)
-    return [head, index] + [
+def _verify_list(store: Store, run: StoredRun) -> Finding | None:
+    """The first fault in the two files that vouch for all the others."""
+    manifest = run.manifest
+    listing = _Expected(manifest.key_of("files"), manifest.files_checksum)
+    return _verify(store, _run_file(manifest.key)) or _verify(store, listing)
+
+
+def _listed_files(run: StoredRun) -> list[_Expected]:
+    return [
         _Expected(
-            root / entry["table_name"] / layout.partition(run) / entry["file"],
-            entry["checksum"],
-            entry["byte_count"],
+            run.manifest.key_of(row["table_name"], row["file"]), row["checksum"], row["byte_count"]
         )
-        for entry in layout.read_file(index.path).to_pylist()
+        for row in run.read("files").to_pylist()
     ]
 
 
-def _require(expected: _Expected) -> None:
-    if finding := _verify(expected):
-        raise _BrokenChainError(finding)
+def _verify(store: Store, expected: _Expected) -> Finding | None:
+    def error(code: str, problem: str) -> Finding:
+        return Finding(code, "error", f"{store.locate(expected.key)} {problem}. {_REMEDY}")
 
-
-def _verify(expected: _Expected) -> Finding | None:
-    path = expected.path
     try:
-        size = path.stat().st_size
-        if expected.byte_count is not None and size < expected.byte_count:
-            problem = f"is truncated at {size:,} of {expected.byte_count:,} bytes"
-            return _error("truncated_file", path, problem)
-        if checksum(path) != expected.checksum:
-            return _error("altered_file", path, "has changed since it was written")
-    except FileNotFoundError:
-        return _error("missing_file", path, "is missing")
-    except OSError as error:
-        return _error("unreadable_file", path, f"cannot be read: {error.strerror}")
+        if (state := store.state(expected.key)) is None:
+            return error("missing_file", "is missing")
+        if expected.byte_count is not None and state.size < expected.byte_count:
+            problem = f"is truncated at {state.size:,} of {expected.byte_count:,} bytes"
+            return error("truncated_file", problem)
+        if store.checksum(expected.key) != expected.checksum:
+            return error("altered_file", "has changed since it was written")
+    except OSError as cause:
+        return error("unreadable_file", f"cannot be read: {cause.strerror or cause}")
     return None
 
 
-def _error(code: str, path: Path, problem: str) -> Finding:
-    return Finding(code, "error", f"{path} {problem}. {_REMEDY}")
+def _unlisted(store: Store, run: StoredRun, listed: set[str]) -> Iterator[Finding]:
+    listed |= {run.manifest.key, run.manifest.key_of("files")}
+    for table in schema.TABLES.keys() - run.manifest.waiting:
+        for key in sorted(store.keys_below(layout.run_folder(table, run.name))):
+            if key not in listed and not key.rpartition("/")[2].startswith("."):
+                yield _stray(store, key)
 
 
-def _unlisted(root: Path, run: str, listed: set[Path]) -> Iterator[Finding]:
-    for table in schema.TABLES:
-        for path in sorted((root / table / layout.partition(run)).rglob("[!.]*")):
-            if path.is_file() and path not in listed:
-                yield _stray(path)
+def _stray(store: Store, key: str) -> Finding:
+    message = "is no part of the dataset, yet engines may read it as one. Move it out"
+    return Finding("unexpected_file", "error", f"{store.locate(key)} {message}")
 
 
-def _stray(path: Path) -> Finding:
-    message = f"{path} is no part of the dataset, yet engines may read it as one. Move it out"
-    return Finding("unexpected_file", "error", message)
-
-
-def _outside_runs(root: Path, finished: set[str]) -> Iterator[Finding]:
+def _outside_runs(store: Store, finished: set[str]) -> Iterator[Finding]:
     orphans: set[str] = set()
     for table in schema.TABLES:
-        folders = layout.partitions_in(root / table)
-        orphans |= folders.keys() - finished
-        yield from map(_stray, sorted({*(root / table).glob("[!.]*")} - {*folders.values()}))
-    work = root / layout.WORK_FOLDER
-    swapping = layout.partitions_in(work / "ready").keys()
-    for run in sorted(orphans - swapping):
+        for name in sorted(store.names(table)):
+            if run := layout.run_of(name):
+                orphans.add(run)
+            elif not name.startswith("."):
+                yield _stray(store, layout.key(table, name))
+    swapping = set(store.runs_in(layout.READY))
+    for run in sorted(orphans - finished - swapping):
         message = (
-            f"{run} has tables in {root} but its row in runs is missing, so it is not shown. "
+            f"{run} has tables in {store} but its row in runs is missing, so it is not shown. "
             "Convert it again, or delete its folders"
         )
         yield Finding("missing_file", "error", message)
-    for run in sorted(layout.partitions_in(work / "staging").keys() | swapping):
+    for run in sorted(swapping.union(store.runs_in(layout.STAGING))):
         message = f"a conversion of {run} is running or was interrupted. Run it again to finish it"
-        yield Finding("unfinished_run", "warning" if run in finished else "error", message)
+        is_harmless = run in finished and run not in swapping
+        yield Finding("unfinished_run", "warning" if is_harmless else "error", message)
     if not finished:
-        yield Finding("no_runs", "error", f"{root} has no finished run. Convert some into it")
+        yield Finding("no_runs", "error", f"{store} has no finished run. Convert some into it")

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
+from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import Finding, RunError
-from tims2parquet.readers import open_run
 from tims2parquet.readers.discovery import locate
+from tims2parquet.readers.opening import open_with
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import plan_batches, read_chunks
 from tims2parquet.readers.summary import count_mismatches
@@ -19,7 +20,7 @@ def check_run(path: Path, threads: int | None) -> list[Finding]:
     # What is no run at all is an error of the caller's, not a finding.
     locate(path)
     try:
-        with open_run(path, approximate_calibration=True) as run:
+        with open_with(path, ReadOptions(approximate_calibration=True)) as run:
             return run.findings() + _decode_all(run, threads)
     except RunError as error:
         return [Finding(error.code, "error", str(error))]

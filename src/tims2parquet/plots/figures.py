@@ -1,16 +1,13 @@
 """What all pictures share: the figure, its labels, and saving it."""
 
 import io
-import math
-from collections.abc import Iterable
 from functools import cache
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tims2parquet.core import schema
-from tims2parquet.core.arguments import DEFAULT_PPM, Range
+from tims2parquet.core import arguments, schema
+from tims2parquet.core.arguments import DEFAULT_PPM
 from tims2parquet.core.extras import import_extra
 from tims2parquet.errors import UsageError
 from tims2parquet.export.saving import replacing
@@ -32,9 +29,17 @@ _DOTS_AN_INCH = 150
 
 
 def save(figure: "Figure", path: str | PathLike[str]) -> None:
-    """Write a PNG, SVG or PDF file, as its name says."""
-    form = picture_format(Path(path))
-    with replacing(Path(path)) as unfinished:
+    """Write a PNG, SVG or PDF file.
+
+    Args:
+        figure: What one of the other functions returned.
+        path: The file, whose ending tells the format. It is replaced only once it is complete.
+
+    Example:
+        >>> t2p.plots.save(t2p.plots.tic(ds), "tic.png")
+    """
+    form = picture_format(path := arguments.path("path", path))
+    with replacing(path) as unfinished:
         figure.savefig(unfinished, format=form, dpi=_DOTS_AN_INCH)
 
 
@@ -48,6 +53,8 @@ def picture_format(path: Path) -> str:
 
 def axes(ax: "Axes | None", height: float = 4.2) -> "Axes":
     """The caller's axes, or those of a new figure that pyplot's global state does not know."""
+    if ax is not None and not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
+        raise arguments.refusal("ax", ax, "Give matplotlib's Axes")
     return ax or _figure_class()(figsize=(8, height), layout="constrained").add_subplot()
 
 
@@ -69,19 +76,6 @@ def style_intensity_axis(ax: "Axes") -> None:
 def as_typed(text: object) -> str:
     """Between dollar signs, matplotlib would read a name as a formula."""
     return "".join(c if c.isprintable() else " " for c in str(text)).replace("$", r"\$")
-
-
-def limits(bounds: Range | None) -> tuple[float, float]:
-    """A range with infinity for its open ends."""
-    sides = tuple(bounds) if isinstance(bounds, Iterable) else (bounds,)
-    if bounds is None:
-        return -math.inf, math.inf
-    if len(sides) == 2 and all(side is None or isinstance(side, Real) for side in sides):
-        lower = -math.inf if bounds[0] is None else bounds[0]
-        upper = math.inf if bounds[1] is None else bounds[1]
-        if lower <= upper:
-            return lower, upper
-    raise UsageError(f"{bounds!r} is not a range. Give two bounds, as (lower, upper).")
 
 
 def window_label(mz: float | None, ppm: float | None, da: float | None) -> str:

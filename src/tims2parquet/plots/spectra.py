@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.core import schema
+from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import Range
 from tims2parquet.dataset import Dataset
 from tims2parquet.plots import figures
@@ -28,10 +28,23 @@ def spectrum(
     centroid: bool = False,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """A spectrum by its number or native id, with the m/z of its strongest peaks."""
+    """A spectrum by its number or native id, with the m/z of its strongest peaks.
+
+    Args:
+        dataset: An open dataset.
+        run: The run's name.
+        spectrum: Its number in the `spectra` table, or its native id.
+        mz_range: The m/z axis, as (lower, upper). By default, the whole spectrum.
+        centroid: Show the instrument's centroids in place of a profile.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> figure = t2p.plots.spectrum(ds, "control_dda_1", "precursor=1")
+    """
     ax = figures.axes(ax)
     found = dataset.spectrum(run, spectrum, centroid=centroid).with_zeros()
-    lower, upper = figures.limits(mz_range)
+    mz_range = arguments.bounds("mz_range", mz_range)
+    lower, upper = arguments.closed(mz_range)
     is_shown = (found.mz >= lower) & (found.mz <= upper)
     mz, intensity = found.mz[is_shown], found.intensity[is_shown]
     # Without its zeros, a line would join one peak to the next.

@@ -9,13 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet.analysis.chromatograms import NOTHING_MEASURED, Extraction, Runs
-from tims2parquet.core.arguments import Range
+from tims2parquet.analysis.chromatograms import NOTHING_MEASURED
+from tims2parquet.core.arguments import Range, Runs
 from tims2parquet.core.extras import import_extra
 from tims2parquet.dataset import Dataset
 from tims2parquet.errors import QueryError
 from tims2parquet.plots import figures
-from tims2parquet.sql.macros import constant
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,13 +56,22 @@ def tic(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Total ion chromatograms, by default of the lowest MS level that the runs have.
+    """Total ion chromatograms.
 
-    `instrument` takes the instrument's own totals, and reads no peaks. `color_by` names a column
-    of `samples`.
+    Args:
+        dataset: An open dataset.
+        runs: One run or several. By default, all.
+        rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+        ms_level: 1 or 2. By default, the lowest that each run has.
+        instrument: Take the values that the instrument recorded, which reads no peaks.
+        color_by: A column of the sample sheet, by which runs are coloured.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> figure = t2p.plots.tic(ds)
     """
-    extraction = Extraction(dataset, runs=runs, rt=rt, ms_level=ms_level)
-    return _overview("tic", "Total ion chromatogram", extraction, instrument, color_by, ax)
+    rows = dataset.tic(runs=runs, rt=rt, ms_level=ms_level, instrument=instrument)
+    return _overview(ax, dataset, rows, "Total ion chromatogram", color_by)
 
 
 def bpc(
@@ -76,9 +84,22 @@ def bpc(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Base peak chromatograms, with the arguments of `tic`."""
-    extraction = Extraction(dataset, runs=runs, rt=rt, ms_level=ms_level)
-    return _overview("bpc", "Base peak chromatogram", extraction, instrument, color_by, ax)
+    """Base peak chromatograms.
+
+    Args:
+        dataset: An open dataset.
+        runs: One run or several. By default, all.
+        rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+        ms_level: 1 or 2. By default, the lowest that each run has.
+        instrument: Take the values that the instrument recorded, which reads no peaks.
+        color_by: A column of the sample sheet, by which runs are coloured.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> figure = t2p.plots.bpc(ds, rt=(0, 60))
+    """
+    rows = dataset.bpc(runs=runs, rt=rt, ms_level=ms_level, instrument=instrument)
+    return _overview(ax, dataset, rows, "Base peak chromatogram", color_by)
 
 
 def xic(
@@ -96,10 +117,38 @@ def xic(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """The chromatograms of `Dataset.xic`."""
+    """The chromatograms of `Dataset.xic`.
+
+    Args:
+        dataset: An open dataset.
+        mz: The centre of the m/z window.
+        ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
+            a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
+        da: Half the window's width in m/z units, in place of `ppm`.
+        targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
+        precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+        runs: One run or several. By default, all.
+        rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+        mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
+        ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
+        color_by: A column of the sample sheet, by which runs are coloured.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> figure = t2p.plots.xic(ds, 1035.512)
+    """
     ax = figures.axes(ax)
-    extraction = Extraction(dataset, ppm, da, runs, rt, mobility, ms_level)
-    rows = extraction.traces(mz, targets, precursor).read_all()
+    rows = dataset.xic(
+        mz,
+        ppm,
+        da=da,
+        targets=targets,
+        precursor=precursor,
+        runs=runs,
+        rt=rt,
+        mobility=mobility,
+        ms_level=ms_level,
+    )
     title = figures.window_label(mz, ppm, da)
     title += f", from precursor {precursor:.10g}" if precursor is not None else ""
     return _overlay(ax, dataset, rows, title, color_by)
@@ -117,9 +166,25 @@ def mobilogram(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Intensity against mobility, summed over the frames within `rt`."""
+    """Intensity against mobility.
+
+    Args:
+        dataset: An open dataset.
+        mz: The centre of the m/z window.
+        ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
+            a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
+        da: Half the window's width in m/z units, in place of `ppm`.
+        runs: One run or several. By default, all.
+        rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
+        ms_level: 1 (the default) or 2.
+        color_by: A column of the sample sheet, by which runs are coloured.
+        ax: The axes to draw on. By default, those of a new figure.
+
+    Example:
+        >>> figure = t2p.plots.mobilogram(ds, 1035.512)
+    """
     ax = figures.axes(ax)
-    rows = Extraction(dataset, ppm, da, runs, rt, None, ms_level).rows("mobilogram", mz)
+    rows = dataset.mobilogram(mz, ppm, da=da, runs=runs, rt=rt, ms_level=ms_level)
     if len(units := rows["mobility_unit"].unique().to_pylist()) > 1:
         raise QueryError(
             f"One axis cannot show mobilities in {' and '.join(units)}. Choose runs with one unit."
@@ -128,20 +193,10 @@ def mobilogram(
 
 
 def _overview(
-    macro: str,
-    title: str,
-    wanted: Extraction,
-    instrument: bool,
-    color_by: str | None,
-    ax: "Axes | None",
+    ax: "Axes | None", dataset: Dataset, rows: pa.Table, title: str, color_by: str | None
 ) -> "Figure":
-    ax, dataset, level = figures.axes(ax), wanted.dataset, wanted.ms_level
-    if level is None:
-        names = constant(wanted.run_names)
-        lowest = f"SELECT min(ms_level) FROM _frames({names}::VARCHAR[], NULL, NULL::DOUBLE[])"
-        level = dataset.catalog.fetch(lowest)[0][0].as_py() or 1
-    rows = wanted.rows(macro, instrument=instrument, ms_level=level)
-    return _overlay(ax, dataset, rows, f"{title}, MS{level}", color_by)
+    levels = " and ".join(f"MS{level}" for level in sorted(rows["ms_level"].unique().to_pylist()))
+    return _overlay(figures.axes(ax), dataset, rows, f"{title}, {levels}", color_by)
 
 
 def _overlay(
@@ -221,7 +276,7 @@ def _label(line: dict[str, Any], keys: list[str]) -> str:
 
 
 def _groups(dataset: Dataset, column: str) -> dict[str, str]:
-    samples = dataset.catalog.fetch("FROM samples")
+    samples = pa.table(dataset.sql("FROM samples"))
     if column.lower() not in samples.column_names:
         raise QueryError(
             f"The sample sheet has no column {column!r}. It has: {', '.join(samples.column_names)}."

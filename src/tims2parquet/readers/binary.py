@@ -1,5 +1,6 @@
 """A vendor's binary file, read by offset from many threads."""
 
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ class BinaryFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._file = pa.OSFile(str(path))
+        self._file = pa.OSFile(os.fsencode(path) if os.name == "posix" else str(path))
         self.size: int = self._file.size()
 
     def read(self, offset: int, count: int) -> bytes:

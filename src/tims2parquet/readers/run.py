@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -12,12 +12,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
+from tims2parquet.core.arrays import viewed
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.points import Axes, PointBuffer
 from tims2parquet.errors import Finding
-from tims2parquet.readers import streaming
 from tims2parquet.readers.discovery import run_name
 from tims2parquet.readers.summary import count_spectra, summarise
+
+#: The tables that a reader gives through `table_parts`.
+DESCRIPTIVE_TABLES = ("windows", "segments", "metadata", "properties")
 
 
 class SpectrumIndex(NamedTuple):
@@ -25,6 +28,13 @@ class SpectrumIndex(NamedTuple):
 
     spectra: pa.Table
     selections: pa.Table
+
+
+def mark_incomplete(spectra: pa.Table, selections: pa.Table, skipped: list[int | None]) -> pa.Table:
+    """`spectra` with `incomplete` set for those that draw on a skipped frame."""
+    is_lost = np.isin(viewed(selections["frame"]), np.array(skipped, np.int64))
+    affected = viewed(selections["spectrum"])[is_lost]
+    return schema.with_columns(spectra, incomplete=np.isin(viewed(spectra["spectrum"]), affected))
 
 
 class Run(ABC):
@@ -85,7 +95,9 @@ class Run(ABC):
 
     def spectrum_index(self) -> SpectrumIndex:
         """The whole `spectra` and `selections` tables."""
-        empty = SpectrumIndex(schema.SPECTRA.empty_table(), schema.SELECTIONS.empty_table())
+        empty = SpectrumIndex(
+            schema.empty_table(schema.SPECTRA), schema.empty_table(schema.SELECTIONS)
+        )
         return SpectrumIndex(
             *map(pa.concat_tables, zip(empty, *self.spectrum_parts(), strict=True))
         )
@@ -96,35 +108,6 @@ class Run(ABC):
             (count_spectra(part.spectra) for part in self.spectrum_parts()), Counter[str]()
         )
         return summarise(self.header, self.frames, counts)
-
-    def peaks(
-        self,
-        frames: Iterable[int] | None = None,
-        *,
-        exact_mz: bool = False,
-        threads: int | None = None,
-    ) -> pa.RecordBatchReader:
-        """Stream the rows of `peaks` in frame order, for all frames or for the given frame ids.
-
-        `exact_mz` leaves out the rounding of m/z to float32 precision that a dataset has.
-        """
-        return streaming.stream_points(self, "peaks", frames, exact_mz, threads)
-
-    def centroids(
-        self, frames: Iterable[int] | None = None, *, threads: int | None = None
-    ) -> pa.RecordBatchReader:
-        """Stream the rows of `centroids`: the instrument's peak lists beside its profiles."""
-        return streaming.stream_points(self, "centroids", frames, True, threads)
-
-    def spectra(
-        self, *, mobility: bool = False, centroid: bool = False, threads: int | None = None
-    ) -> pa.RecordBatchReader:
-        """Stream one row for each spectrum: the columns of `spectra`, and its arrays as lists.
-
-        The lists are `mz` (exact, ascending) and `intensity`, summed over mobility. `mobility`
-        keeps scans apart and adds `peak_mobility`. `centroid` takes the instrument's centroids.
-        """
-        return streaming.stream_spectra(self, mobility, centroid, threads)
 
     def __enter__(self) -> Self:
         return self

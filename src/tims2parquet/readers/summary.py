@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers
+from tims2parquet.core.arrays import numbers, scalar, viewed
 from tims2parquet.errors import Finding
 
 _OF_SPECTRA = ("spectrum_count", "ms1_spectra", "ms2_spectra", "precursor_count")
@@ -50,7 +50,7 @@ def summarise(header: dict[str, Any], frames: pa.Table, spectra: Counter[str]) -
 def count_mismatches(frames: pa.Table, decoded: NDArray[np.int64]) -> list[Finding]:
     """Frames that read without error, as empty ones do, but not to the count in the index."""
     indexed = numbers(frames["peak_count"], np.int64, null=-1)
-    ids = frames["frame"].to_numpy()
+    ids = viewed(frames["frame"])
     return [
         Finding(
             "peak_count_mismatch",
@@ -63,4 +63,4 @@ def count_mismatches(frames: pa.Table, decoded: NDArray[np.int64]) -> list[Findi
 
 
 def _count(column: pa.ChunkedArray, value: object) -> int:
-    return pc.sum(pc.equal(column, value), min_count=0).as_py()
+    return pc.sum(pc.equal(column, scalar(value)), min_count=0).as_py()

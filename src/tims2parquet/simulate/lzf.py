@@ -2,8 +2,9 @@
 
 from typing import Any
 
-import lzf  # type: ignore[import-not-found, import-untyped, unused-ignore]
 from numpy.typing import NDArray
+
+from tims2parquet.core.extras import import_extra
 
 
 def lzf_compress(data: bytes | NDArray[Any]) -> bytes:
@@ -12,4 +13,6 @@ def lzf_compress(data: bytes | NDArray[Any]) -> bytes:
     if not raw:
         return b""
     # liblzf gives up when it runs out of room. At worst it adds a byte to every 32.
-    return lzf.compress(raw, len(raw) + len(raw) // 16 + 16)
+    return import_extra("lzf", "simulate", "python-neo-lzf").compress(
+        raw, len(raw) + len(raw) // 16 + 16
+    )

@@ -1,19 +1,21 @@
 """What a token says of its spectrum. Operator, serial number, sample and paths stay out."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from tims2parquet import spectrl
 from tims2parquet._version import __version__
 from tims2parquet.core import schema
-from tims2parquet.core.vocabulary import TERMS
+from tims2parquet.core.vocabulary import TERMS, Origin
+from tims2parquet.readers.opening import origin_of, vendor_terms
+from tims2parquet.spectra.data import SpectrumData
 from tims2parquet.spectrl import Param, ParamGroup, UserParam
 
-if TYPE_CHECKING:
-    from tims2parquet.spectra.spectrum import Spectrum
-
 Row = dict[str, Any]
+
+#: The published name of every term that we use.
+NAMES = {accession: name for name, accession in (TERMS | vendor_terms()).items()}
 
 _KINDS = {
     "sim": "SIM spectrum",
@@ -23,14 +25,13 @@ _KINDS = {
     "neutral_loss": "constant neutral loss spectrum",
 }
 _POLARITIES = {"+": "positive scan", "-": "negative scan"}
-_FORMATS = {"TDF": "Bruker TDF format", "TSF": "Bruker TSF format"}
-_MODELS = {name.lower(): name for name in TERMS if name.startswith("timsTOF")}
 _INVERSE_K0 = "volt-second per square centimeter"
 _COUNTS = "number of detector counts"
 
 
-def describe(spectrum: "Spectrum") -> spectrl.Spectrum:
+def describe(spectrum: SpectrumData) -> spectrl.Spectrum:
     row, frame, run = spectrum.row, spectrum.frame_row, spectrum.run_row
+    origin = origin_of(run, row["native_id"])
     kind = _KINDS.get(
         frame["scan_type"], "MS1 spectrum" if row["ms_level"] == 1 else "MSn spectrum"
     )
@@ -40,14 +41,16 @@ def describe(spectrum: "Spectrum") -> spectrl.Spectrum:
         _arrays(spectrum),
         id=row["native_id"],
         params=[*_valued(("ms level", row["ms_level"], None)), *flags],
-        user_params=_caveats(row, run),
+        user_params=_caveats(row, run, origin),
         scans=[_scan(row, frame, run)],
         scan_combination=TERMS["sum of spectra"] if is_summed else None,
         precursors=_precursors(row, run) if row["ms_level"] > 1 else [],
         source=spectrl.Source(
-            _source_terms(row, run), name=spectrum.run, spectrum_ref=row["native_id"]
+            [Param(term) for term in (origin.file_format, origin.id_format) if term],
+            name=spectrum.run,
+            spectrum_ref=row["native_id"],
         ),
-        acquisition=spectrl.Acquisition(_instrument(run)),
+        acquisition=spectrl.Acquisition(_instrument(run, origin)),
         processing=[_conversion()],
     )
 
@@ -69,7 +72,7 @@ def _is_drift(run: Row) -> bool:
     return run["mobility_unit"] == schema.DRIFT_TIME_UNIT
 
 
-def _arrays(spectrum: "Spectrum") -> dict[str, spectrl.Array]:
+def _arrays(spectrum: SpectrumData) -> dict[str, spectrl.Array]:
     arrays = {
         "mz": spectrl.Array(spectrum.mz, unit=TERMS["m/z"]),
         "intensity": spectrl.Array(spectrum.intensity, unit=TERMS[_COUNTS]),
@@ -82,12 +85,12 @@ def _arrays(spectrum: "Spectrum") -> dict[str, spectrl.Array]:
     return arrays
 
 
-def _caveats(row: Row, run: Row) -> list[UserParam]:
+def _caveats(row: Row, run: Row, origin: Origin) -> list[UserParam]:
     caveats = {
         "incomplete: a frame could not be read": row["incomplete"],
         "approximate calibration": schema.APPROXIMATION in (run["mz_conversion"] or ""),
         "stored counts, not scaled by accumulation time": (
-            run["stored_counts"] and run["format"] == "TDF"
+            run["stored_counts"] and origin.scales_counts
         ),
     }
     return [UserParam(text) for text, applies in caveats.items() if applies]
@@ -143,27 +146,12 @@ def _precursors(row: Row, run: Row) -> list[spectrl.Precursor]:
     ]
 
 
-def _source_terms(row: Row, run: Row) -> list[Param]:
-    """The file's format, and that of the native id where the vocabulary defines ours."""
-    if run["vendor"] == "Bruker":
-        ids = "Bruker TSF nativeID format" if run["format"] == "TSF" else None
-        return _flags(_FORMATS[run["format"]], ids)
-    is_scan = row["native_id"].startswith("scanId=")
-    return _flags(
-        "Agilent MassHunter format", "Agilent MassHunter nativeID format" if is_scan else None
-    )
-
-
-def _instrument(run: Row) -> spectrl.Instrument:
-    model, software = "Agilent instrument model", "MassHunter Data Acquisition"
-    if run["vendor"] == "Bruker":
-        model = _MODELS.get((run["instrument"] or "").lower(), "Bruker Daltonics timsTOF series")
-        software = "Bruker software"
+def _instrument(run: Row, origin: Origin) -> spectrl.Instrument:
     return spectrl.Instrument(
-        _flags(model),
+        [Param(origin.instrument)],
         name=run["instrument"],
         software=spectrl.Software(
-            _flags(software), name=run["software"], version=run["software_version"]
+            [Param(origin.software)], name=run["software"], version=run["software_version"]
         ),
     )
 

@@ -1,8 +1,8 @@
 """Which spectra the rows of any result stand for."""
 
 from collections import defaultdict
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -10,15 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tims2parquet.core import arguments
 from tims2parquet.core.arrays import numbers
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
+from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, require_found
-from tims2parquet.sql.views import literal
-from tims2parquet.store.layout import read_run_table
-
-if TYPE_CHECKING:
-    from tims2parquet.dataset import Dataset
+from tims2parquet.sql.constants import literal
+from tims2parquet.sql.queries import Queries
+from tims2parquet.store.runs import StoredRun
 
 # In the order of preference, where a row has several.
 _KEYS = {"spectrum": "BIGINT", "native_id": "VARCHAR", "frame": "BIGINT", "scan": "BIGINT"}
@@ -29,17 +29,21 @@ _NEEDED = (
 _SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
 
 
-def identify_spectra(dataset: "Dataset", rows: Any) -> list[Wanted]:
-    catalog = dataset.catalog
-    with catalog.explaining():
+def identify_spectra(queries: Queries, rows: Any, variables: Mapping[str, Any]) -> list[Wanted]:
+    """The spectra of each run that `rows` name, in the order of the runs. None names them all."""
+    snapshot = queries.snapshot
+    if rows is None:
+        return [Wanted(run, np.arange(run.row["spectrum_count"])) for run in snapshot.runs.values()]
+    with queries.explaining():
         if isinstance(rows, str):
-            relation = catalog.sql(rows)
+            relation = queries.sql(arguments.text("rows", rows), None, variables)
         elif isinstance(rows, duckdb.DuckDBPyRelation):
             relation = rows
         else:
-            relation = catalog.connection.from_arrow(pa.table(rows))
+            relation = queries.sql("FROM given", None, {"given": as_table("rows", rows)})
         present = {name.lower() for name in relation.columns} if relation is not None else set()
-        keys = pa.table(_distinct_keys(relation, present, dataset.runs))
+        distinct = _distinct_keys(relation, present, list(snapshot.runs))
+        keys = pa.RecordBatchReader.from_stream(distinct).read_all()
     unnamed = [keys[name].is_null() for name in ("spectrum", "native_id", "frame")]
     if count := pc.sum(
         pc.or_(keys["run"].is_null(), pc.and_(pc.and_(*unnamed[:2]), unnamed[2]))
@@ -50,10 +54,10 @@ def identify_spectra(dataset: "Dataset", rows: Any) -> list[Wanted]:
         )
     by_run, start = defaultdict(list), 0
     for spelling in pc.value_counts(keys["run"]).to_pylist():
-        by_run[dataset.run_name(spelling["values"])].append(keys.slice(start, spelling["counts"]))
+        by_run[snapshot.run(spelling["values"]).name].append(keys.slice(start, spelling["counts"]))
         start += spelling["counts"]
     return [
-        _wanted(dataset.path, run, pa.concat_tables(by_run[run]), "scan" in present)
+        _wanted(snapshot.runs[run], pa.concat_tables(by_run[run]), "scan" in present)
         for run in sorted(by_run)
     ]
 
@@ -80,19 +84,19 @@ def _distinct_keys(
     return relation.project(", ".join(columns)).distinct().order("run")
 
 
-def _wanted(root: Path, run: str, keys: pa.Table, are_peaks: bool) -> Wanted:
+def _wanted(run: StoredRun, keys: pa.Table, are_peaks: bool) -> Wanted:
     spectra = [numbers(keys["spectrum"].drop_null(), np.int64)]
     if len(spectra[0]):
-        stored = read_run_table(root, "spectra", run, ["spectrum"])["spectrum"].to_numpy()
+        stored = run.read("spectra", ["spectrum"])["spectrum"].to_numpy()
         require_found(run, "spectrum", np.setdiff1d(spectra[0], stored).tolist())
     if len(ids := keys["native_id"].drop_null().combine_chunks().cast(pa.string())):
-        spectra.append(numbers_of_ids(root, run, ids))
+        spectra.append(numbers_of_ids(run, ids))
     whole_frames = np.empty(0, np.int64)
     if len(places := keys.filter(keys["frame"].is_valid())):
         frames = numbers(places["frame"], np.int64)
-        stored = read_run_table(root, "frames", run, ["frame"])["frame"].to_numpy()
+        stored = run.read("frames", ["frame"])["frame"].to_numpy()
         require_found(run, "frame", np.setdiff1d(frames, stored).tolist())
-        selections = read_run_table(root, "selections", run)
+        selections = run.read("selections")
         if are_peaks:
             holds, whole_frames = _holders(selections, frames, numbers(places["scan"], np.int64))
         else:

@@ -1,16 +1,16 @@
 """One spectrum of a dataset."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tims2parquet import spectrl
-from tims2parquet.core import schema
+from tims2parquet.core import arguments, schema
 from tims2parquet.core.calibration import mz_from_index
 from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.errors import QueryError, UsageError
+from tims2parquet.spectra.data import SpectrumData
 from tims2parquet.spectra.describing import describe
 
 _TOF_BITS = MAX_TOF_INDEX.bit_length()
@@ -28,30 +28,19 @@ class TokenOptions:
             raise UsageError(
                 f"compression is {self.compression!r}. Use one of: {', '.join(known)}."
             )
-        if self.top_n is not None and self.top_n < 1:
-            raise UsageError(f"top_n is {self.top_n}. Use 1 or more.")
+        arguments.flag("lossless", self.lossless)
+        if self.top_n is not None:
+            object.__setattr__(self, "top_n", arguments.whole("top_n", self.top_n))
+        if self.url is not None:
+            arguments.text("url", self.url)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Spectrum:
+class Spectrum(SpectrumData):
     """A spectrum's arrays, in ascending m/z, and what the dataset knows of it.
 
     The columns of its row in `spectra` are attributes too, such as `rt` and `precursor_mz`.
     """
-
-    run: str
-    mz: NDArray[np.float64]
-    intensity: NDArray[np.float64]
-    #: Each point's mobility, or None where the spectrum is summed over mobility.
-    mobility: NDArray[np.float64] | None
-    #: Each point's index on the sampled axis; -1 in a peak list.
-    tof: NDArray[np.int32]
-    #: "profile" or "centroid".
-    representation: str
-    #: Its row in `spectra`, its first frame's in `frames`, and its run's in `runs`.
-    row: dict[str, Any] = field(default_factory=dict)
-    frame_row: dict[str, Any] = field(default_factory=dict)
-    run_row: dict[str, Any] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> Any:
         if name in schema.SPECTRA.names:
@@ -68,7 +57,12 @@ class Spectrum:
         )
 
     def with_zeros(self) -> "Spectrum":
-        """A continuous profile with a zero on each side of every peak; anything else as it is."""
+        """A continuous profile with a zero on each side of every peak; anything else as it is.
+
+        Example:
+            >>> len(spectrum.with_zeros()) >= len(spectrum)
+            True
+        """
         samples = self.frame_row["sample_count"]
         if self.representation != schema.PROFILE or samples is None or not len(self):
             return self
@@ -87,7 +81,12 @@ class Spectrum:
         return replace(self, mz=mz, intensity=intensity, mobility=own_mobility, tof=tof)
 
     def to_spectrl(self) -> spectrl.Spectrum:
-        """The spectrum with its PSI-MS description, ready for `spectrl.encode`."""
+        """The spectrum with its PSI-MS description, ready for `spectrl.encode`.
+
+        Example:
+            >>> spectrum.to_spectrl().id
+            'precursor=1'
+        """
         return describe(self.with_zeros())
 
     def token(
@@ -98,31 +97,40 @@ class Spectrum:
         top_n: int | None = None,
         url: str | None = None,
     ) -> str:
-        """The spectrum as a spectrl token, or as the address `url` with the token as its fragment.
+        """The spectrum as a spectrl token.
 
-        `top_n` keeps only that many of the most intense points, and says so in the token.
+        Args:
+            lossless: Keep every bit. By default m/z is within 0.1 ppm and intensity within 0.028%.
+            compression: "z" for zlib, "r" for none, "b" for Brotli, or "auto" for the shortest.
+            top_n: Keep only this many of the most intense points, and say so in the token.
+            url: Give this address, with the token as its fragment.
+
+        Example:
+            >>> spectrum.token(top_n=20)[:11]
+            'spectrl.v3.'
         """
-        return self.token_with(TokenOptions(lossless, compression, top_n, url))
+        return make_token(self, TokenOptions(lossless, compression, top_n, url))
 
-    def token_with(self, options: TokenOptions) -> str:
-        try:
-            described = self.to_spectrl()
-            if options.top_n is not None:
-                described = spectrl.top_n(described, options.top_n)
-            token = spectrl.encode(
-                described,
-                lossless=options.lossless,
-                compression=options.compression,
-                budgets=spectrl.Budgets(),
-            )
-        except spectrl.TooLargeError as error:
-            raise QueryError(
-                f"{self.native_id} of {self.run} is too large for a token: {error}. Keep its most "
-                "intense points with --top-n (top_n in Python)."
-            ) from None
-        except spectrl.SpectrlError as error:
-            raise QueryError(
-                f"{self.native_id} of {self.run} cannot be a token: {error}. "
-                "Leave it out of the query."
-            ) from None
-        return token if options.url is None else spectrl.to_url(token, options.url)
+
+def make_token(spectrum: Spectrum, options: TokenOptions) -> str:
+    try:
+        described = spectrum.to_spectrl()
+        if options.top_n is not None:
+            described = spectrl.top_n(described, options.top_n)
+        token = spectrl.encode(
+            described,
+            lossless=options.lossless,
+            compression=options.compression,
+            budgets=spectrl.Budgets(),
+        )
+    except spectrl.TooLargeError as error:
+        raise QueryError(
+            f"{spectrum.native_id} of {spectrum.run} is too large for a token: {error}. "
+            "Keep its most intense points with --top-n (top_n in Python)."
+        ) from None
+    except spectrl.SpectrlError as error:
+        raise QueryError(
+            f"{spectrum.native_id} of {spectrum.run} cannot be a token: {error}. "
+            "Leave it out of the query."
+        ) from None
+    return token if options.url is None else spectrl.to_url(token, options.url)

@@ -1,165 +1,182 @@
-"""A DuckDB connection in which each view and macro is defined when a query first names it.
+"""A DuckDB database in which each view and macro is defined when a query first names it.
 
-Defining a view lists its files, which takes a while in a large dataset.
+Defining a view verifies its files, which takes a while in a large dataset.
 """
 
 import os
 import re
+import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from itertools import count
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
+from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.errors import QueryError
 from tims2parquet.sql import views
+from tims2parquet.sql.definitions import SETTINGS, Definitions, Namespace, words_in
+from tims2parquet.store.base import Store
+from tims2parquet.store.snapshots import Snapshot
 
-_WORD = re.compile(r'(\w+)("?\s*(?:/\*.*?\*/\s*)?\()?')
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
-# A join passes up to this many distinct keys on to a scan, which skips the files of all others.
-_SETTINGS = "SET GLOBAL dynamic_or_filter_threshold = 4096"
 _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duckdb_\w+)\b", re.I)
-
-
-@cache
-def _scratch() -> TemporaryDirectory[str]:
-    """It lasts as long as the process, since a relation can outlive its dataset."""
-    return TemporaryDirectory(prefix="tims2parquet-", ignore_cleanup_errors=True)
-
-
-# DuckDB looks for an unknown table among Python's variables, where it may find one of ours.
+# DuckDB looks for an unknown table among the caller's variables, and says so if it finds no table.
 _NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
 _NO_SAMPLES = "\n\nThe samples table comes from a sheet: add --samples FILE (samples= in Python)."
 
+#: A Python function on Arrow arrays, and the SQL types of its arguments and of its result.
+Function = tuple[Callable[..., Any], list[str], str]
+
 
 class Catalog:
-    def __init__(self, root: Path) -> None:
-        views.require_plain_path(root)
-        self._root = root
+    """Any number of threads may use it. Each has a connection for users' SQL and one for ours.
+
+    Users' connections share their views and tables. Ours have temporary views, so that a query on
+    a few runs does not wait for the others, and no view that a user replaces changes our answers.
+    """
+
+    def __init__(self, store: Store, functions: Mapping[str, Function]) -> None:
+        views.require_plain_path(store)
+        self._store = store
         # DuckDB would spill into the working directory, which may be a run or a dataset.
-        spill = str(Path(_scratch().name, os.urandom(8).hex()))
-        self.connection = duckdb.connect(config={"temp_directory": spill})
-        # In a notebook without ipywidgets there is no bar, and DuckDB refuses even to turn it off.
-        with suppress(duckdb.InvalidInputException):
-            self.connection.execute("SET enable_progress_bar = false")
-        self.connection.execute("SET python_scan_all_frames = true")
-        self.connection.execute(_SETTINGS)
-        self._runs: Sequence[str] = ()
-        self._statements: dict[str, str] = {}
-        self._defined: set[str] = set()
-        self._registered: set[str] = set()
-        #: What defines each Python function of SQL, once.
-        self.functions: dict[str, Callable[[duckdb.DuckDBPyConnection], None]] = {}
+        self._spill = scratch_folder() / os.urandom(8).hex()
+        self._database = duckdb.connect(config={"temp_directory": str(self._spill)})
+        self._database.execute(SETTINGS)
+        self._shared = Namespace(self._cursor(), is_temporary=False)
+        self._lock, self._of_thread = threading.Lock(), threading.local()
+        self._watched, self._watch_numbers = dict[int, Snapshot](), count()
+        self.function_names = list(functions)
+        self._unregistered = {**functions, "_is_current": _version_check(self._watched)}
 
-    def show(self, runs: Sequence[str], statements: dict[str, str]) -> None:
-        """Present these runs from now on, with these statements defining further names."""
-        if (runs, statements) != (self._runs, self._statements):
-            self._runs, self._statements = runs, statements
-            self._defined = set()
+    def connection(self, definitions: Definitions) -> duckdb.DuckDBPyConnection:
+        """This thread's connection for users' SQL, with every view and macro defined."""
+        with self.explaining(definitions):
+            return self._prepared(definitions, f"{definitions.every_name()} {self.function_names}")
 
-    @property
-    def tables(self) -> list[str]:
-        names = [*views.STORED, *self._statements]
-        return sorted(name for name in names if name[0] != "_" and not self._is_macro(name))
-
-    @property
-    def macros(self) -> list[str]:
-        names = [*filter(self._is_macro, self._statements), *self.functions]
-        return sorted(name for name in names if name[0] != "_")
-
-    def sql(self, query: str, parameters: Any = None) -> duckdb.DuckDBPyRelation:
-        with self.explaining():
+    def sql(
+        self, definitions: Definitions, query: str, parameters: Any, variables: Mapping[str, Any]
+    ) -> duckdb.DuckDBPyRelation:
+        """A user's query, which may name a dataframe among `variables` as a table."""
+        with self.explaining(definitions):
             if _LISTS_EVERYTHING.search(query):
-                self.define_all()
-            self._define_named_in(query)
-            relation = self.connection.sql(query, params=parameters)
+                self.connection(definitions)
+            connection = self._prepared(definitions, query)
+            words = words_in(query)
+            named = {name: value for name, value in variables.items() if name.lower() in words}
+            # DuckDB takes dataframes from the frame that calls it, so that frame has only these.
+            call = {"_sql_": connection.sql, "_query_": query, "_parameters_": parameters}
+            relation: Any = eval("_sql_(_query_, params=_parameters_)", named | call)
+            if relation is not None and definitions.snapshot.is_being_replaced():
+                relation = self._checking_versions(relation, definitions)
         if relation is not None:
             # In DuckDB 1.4 a relation would not keep its connection open once the dataset is gone.
-            weakref.finalize(relation, id, self.connection)
+            weakref.finalize(relation, id, (connection, self._database))
         return relation
 
-    def fetch(self, query: str) -> pa.Table:
+    def fetch(self, definitions: Definitions, query: str) -> pa.Table:
         """All rows of one of our own queries. Unlike a relation, this binds the query once."""
-        with self.explaining(), self.connection.cursor() as cursor:
-            self._define_named_in(query)
-            cursor.execute(f"CREATE TEMPORARY TABLE _result AS {query}")
-            return pa.table(cursor.table("_result"))
-
-    def define_all(self) -> None:
-        self._define_named_in(self._every_name())
-
-    def script(self, runs: Sequence[str | None]) -> str:
-        """SQL that defines every view and macro over `runs`, in which None is all of them."""
-        statements = [_SETTINGS]
-        for name in self._needed_by(self._every_name(), set()):
-            if name in views.STORED:
-                statements.append(views.stored_view(name, self._patterns(name, runs)))
-            else:
-                statements.append(self._statements[name])
-        return "".join(f"{statement};\n\n" for statement in statements)
+        with self.explaining(definitions):
+            if not hasattr(self._of_thread, "private"):
+                cursor = self._cursor()
+                cursor.execute("SET python_enable_replacements = false")
+                self._of_thread.private = Namespace(cursor, is_temporary=True)
+            namespace = self._of_thread.private
+            self._restore_scratch()
+            namespace.define(definitions, query)
+            try:
+                namespace.connection.execute(f"CREATE OR REPLACE TEMP TABLE _result AS {query}")
+            except BaseException:
+                # After Ctrl-C, DuckDB's threads would go on with the query.
+                namespace.connection.interrupt()
+                raise
+            rows = pa.RecordBatchReader.from_stream(
+                namespace.connection.table("_result")
+            ).read_all()
+            namespace.connection.execute("DROP TABLE _result")
+            return rows
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
-        """Turn DuckDB's errors into ours, with what the user could have named."""
-        try:
-            yield
-        except (duckdb.CatalogException, duckdb.BinderException, duckdb.ParserException) as error:
-            raise self._with_names(str(error)) from None
-        except (duckdb.Error, OSError) as error:
-            # An error that is met while rows stream through Arrow arrives as an OSError.
-            if isinstance(error, OSError) and error.errno is not None:
+    def explaining(self, definitions: Definitions) -> Iterator[None]:
+        """Turn DuckDB's errors into ours, and refuse a result if a run was replaced meanwhile."""
+        with definitions.snapshot.unreplaced():
+            try:
+                yield
+            except (
+                duckdb.CatalogException,
+                duckdb.BinderException,
+                duckdb.ParserException,
+            ) as error:
+                raise self._with_names(definitions, str(error)) from None
+            except (duckdb.Error, OSError) as error:
+                # An error that is met while rows stream through Arrow arrives as an OSError.
+                if isinstance(error, OSError) and error.errno is not None:
+                    raise
+                message = str(error).removeprefix("Invalid Input Error: ")
+                if variable := _NOT_A_DATAFRAME.match(message):
+                    message = f"Table with name {variable[1]} does not exist!"
+                    raise self._with_names(definitions, message) from None
+                if self._store.locate("/")[:-1] in message:
+                    message += "\n\n`tims2parquet check` lists the damaged files of a dataset."
+                raise QueryError(message) from None
+            except RuntimeError as error:
+                if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                    raise KeyboardInterrupt from None
                 raise
-            message = str(error).removeprefix("Invalid Input Error: ")
-            if variable := _NOT_A_DATAFRAME.match(message):
-                raise self._with_names(f"Table with name {variable[1]} does not exist!") from None
-            if self._root.as_posix() in message:
-                message += "\n\n`tims2parquet check` lists the damaged files of a dataset."
-            raise QueryError(message) from None
 
     def close(self) -> None:
-        self.connection.close()
+        self._database.close()
 
-    def _with_names(self, message: str) -> QueryError:
+    def _cursor(self) -> duckdb.DuckDBPyConnection:
+        cursor = self._database.cursor()
+        # In a notebook without ipywidgets there is no bar, and DuckDB refuses even to turn it off.
+        with suppress(duckdb.InvalidInputException):
+            cursor.execute("SET enable_progress_bar = false")
+        return cursor
+
+    def _prepared(self, definitions: Definitions, query: str) -> duckdb.DuckDBPyConnection:
+        """This thread's connection for users' SQL, with all that `query` names defined."""
+        self._restore_scratch()
+        with self._lock:
+            for name in self._unregistered.keys() & words_in(query):
+                function, parameters, result = self._unregistered.pop(name)
+                self._database.create_function(
+                    name, function, parameters, result, type="arrow", side_effects=name[0] == "_"
+                )  # type: ignore[call-overload]
+            self._shared.define(definitions, query)
+            if not hasattr(self._of_thread, "public"):
+                self._of_thread.public = self._cursor()
+        return self._of_thread.public
+
+    def _restore_scratch(self) -> None:
+        """Systems purge old temporary files, also those of a notebook that is still open."""
+        scratch_folder()
+        self._spill.mkdir(exist_ok=True)
+        views.restore_placeholders()
+
+    def _checking_versions(
+        self, relation: duckdb.DuckDBPyRelation, definitions: Definitions
+    ) -> duckdb.DuckDBPyRelation:
+        """A relation runs after we have returned it, so it must check its rows as they leave."""
+        self._prepared(definitions, "_is_current")
+        number = next(self._watch_numbers)
+        self._watched[number] = definitions.snapshot
+        return relation.filter(f"_is_current({number})")
+
+    def _with_names(self, definitions: Definitions, message: str) -> QueryError:
         hint = _NO_SAMPLES if "Table with name samples " in message else ""
+        functions = sorted([*definitions.macros, *self.function_names])
         return QueryError(
-            f"{message}{hint}\n\nTables: {', '.join(self.tables)}\n"
-            f"Functions: {', '.join(self.macros)}"
+            f"{message}{hint}\n\nTables: {', '.join(definitions.tables)}\n"
+            f"Functions: {', '.join(functions)}"
         )
 
-    def _is_macro(self, name: str) -> bool:
-        return self._statements.get(name, "").startswith("CREATE OR REPLACE MACRO")
 
-    def _every_name(self) -> str:
-        return " ".join(f"{name}()" for name in [*views.STORED, *self._statements, *self.functions])
+def _version_check(watched: dict[int, Snapshot]) -> Function:
+    def is_current(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+        watched[numbers[0].as_py()].require_current()
+        return numbers.is_valid()
 
-    def _patterns(self, name: str, runs: Sequence[str | None]) -> list[str]:
-        return [views.file_pattern(self._root, views.STORED[name], run) for run in runs]
-
-    def _needed_by(self, sql: str, seen: set[str]) -> Iterator[str]:
-        """The views and macros that `sql` names, each after those that it is built on."""
-        for name, is_called in _WORD.findall(sql.lower()):
-            # `spectrum` and `tic` are columns too.
-            is_known = is_called if self._is_macro(name) else name in self._statements
-            if name not in seen and (is_known or name in views.STORED):
-                seen.add(name)
-                yield from self._needed_by(_QUOTED.sub("", self._statements.get(name, "")), seen)
-                yield name
-
-    def _define_named_in(self, sql: str) -> None:
-        words = {word for word, _ in _WORD.findall(sql.lower())}
-        for name in (self.functions.keys() & words) - self._registered:
-            self.functions[name](self.connection)
-            self._registered.add(name)
-        for name in self._needed_by(sql, set(self._defined)):
-            if name in views.STORED:
-                first = views.empty_file(Path(_scratch().name), self._root, views.STORED[name])
-                statement = views.stored_view(name, [first, *self._patterns(name, self._runs)])
-            else:
-                statement = self._statements[name]
-            self.connection.execute(statement)
-            self._defined.add(name)
+    return is_current, ["BIGINT"], "BOOLEAN"

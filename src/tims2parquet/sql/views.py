@@ -1,15 +1,21 @@
 """The SQL that presents a dataset's files as views."""
 
+import os
 import re
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePath
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tims2parquet.core import schema
+from tims2parquet.core.leftovers import scratch_folder
+from tims2parquet.core.mobility import CURVE_COLUMN, FACTOR_COLUMN
 from tims2parquet.errors import DatasetError
-from tims2parquet.store.layout import partition, table_file_name
+from tims2parquet.sql.constants import identifier, literal
+from tims2parquet.store import layout
+from tims2parquet.store.base import Store
+from tims2parquet.store.snapshots import Snapshot
 
 _POINTS = "FROM _peak_rows WHERE _is_named(run, names_)"
 
@@ -20,15 +26,15 @@ _COMPACT_POINTS = f"""
 SELECT p.* REPLACE (coalesce(m.mobility * f.factor, p.mobility) AS mobility)
 FROM ({_POINTS}) p
 LEFT JOIN (
-    SELECT run, frame, any_value(mobility_calibration) AS calibration,
-           any_value(mobility_factor) AS factor
+    SELECT run, frame, any_value({CURVE_COLUMN}) AS calibration,
+           any_value({FACTOR_COLUMN}) AS factor
     FROM frames WHERE needs_mobility_ AND _is_named(run, names_) GROUP BY run, frame
 ) f ON f.run = p.run AND f.frame = p.frame
 LEFT JOIN (
-    SELECT run, mobility_calibration, scan, any_value(mobility) AS mobility
+    SELECT run, {CURVE_COLUMN}, scan, any_value(mobility) AS mobility
     FROM mobilities WHERE needs_mobility_ AND _is_named(run, names_)
-    GROUP BY run, mobility_calibration, scan
-) m ON m.run = p.run AND m.mobility_calibration = f.calibration AND m.scan = p.scan
+    GROUP BY run, {CURVE_COLUMN}, scan
+) m ON m.run = p.run AND m.{CURVE_COLUMN} = f.calibration AND m.scan = p.scan
 """
 
 # Plain comparisons keep the join on scan ranges a hash join.
@@ -61,20 +67,11 @@ ANTI JOIN properties own ON own.run = g.run AND own.frame = f.frame AND own.name
 """
 
 
-def literal(text: str) -> str:
-    """`text` as an SQL string."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def view(name: str, query: str) -> str:
     return f"CREATE OR REPLACE VIEW {name} AS {query.strip()}"
 
 
-def derived_views(compact: bool) -> dict[str, str]:
+def derived_views(snapshot: Snapshot) -> dict[str, str]:
     """The views that are queries on other views, and the macro through which all read peaks."""
     queries = {
         "stored_peaks": "SELECT * EXCLUDE (filename) FROM _peak_rows",
@@ -83,8 +80,15 @@ def derived_views(compact: bool) -> dict[str, str]:
         "frame_properties": _FRAME_PROPERTIES,
     }
     points = "CREATE OR REPLACE MACRO _points(names_, needs_mobility_) AS TABLE "
-    points += _COMPACT_POINTS.strip() if compact else _POINTS
-    return {"_points": points} | {name: view(name, query) for name, query in queries.items()}
+    points += _COMPACT_POINTS.strip() if snapshot.compact else _POINTS
+    # A run's name also stands for it without `.d`, unless that is the name of another run.
+    names = snapshot.all_names
+    exact = ", ".join(literal(name) for name in sorted(names) if name[:-2] in names)
+    macros = {
+        "_points": points,
+        "_exact_names": f"CREATE OR REPLACE MACRO _exact_names() AS [{exact}]::VARCHAR[]",
+    }
+    return macros | {name: view(name, query) for name, query in queries.items()}
 
 
 #: The table behind each view that reads or lists files.
@@ -92,17 +96,40 @@ STORED = {table: table for table in schema.TABLES if table != "peaks"}
 STORED |= {"_peak_rows": "peaks", "_peak_files": "peaks"}
 
 
-def partition_keys(table: str) -> pa.Schema:
-    levels = [("ms_level", pa.int32())] if table in schema.POINT_TABLES else []
-    return pa.schema([("run", pa.string()), *levels])
+def listed_view(name: str, snapshot: Snapshot) -> str:
+    """The view of one table, over exactly the files that the runs list."""
+    table = STORED[name]
+    files = [_placeholder(snapshot, table), *snapshot.paths(table, tolerates_cut=True)]
+    query = _query(name, map(_unglobbed, files))
+    if name in ("_peak_rows", "centroids") and snapshot.runs:
+        # A relation can be run long after it was made. A new version of a run may have more blocks
+        # than this list, and has another file in `runs`. DuckDB looks for the files of this branch
+        # each time, and then drops the branch.
+        marks = map(_unglobbed, [_placeholder(snapshot, "runs"), *snapshot.paths("runs")])
+        options = "hive_partitioning = true, hive_types = {run: 'VARCHAR'}"
+        scan = f"read_parquet({_list(marks)}, {options})"
+        query += f"\nUNION ALL BY NAME SELECT run FROM {scan} WHERE false"
+    return view(name, query)
 
 
-def stored_view(name: str, patterns: Iterable[str]) -> str:
-    """The view of one table, over the files that match some patterns."""
-    table, files = STORED[name], ", ".join(map(literal, patterns))
+def matching_view(name: str, snapshot: Snapshot, runs: Sequence[str | None]) -> str:
+    """The view of one table, over whatever files some runs have. None stands for every run."""
+    snapshot.paths(table := STORED[name])
+    root = _unglobbed(snapshot.store.locate("/")[:-1])
+    return view(name, _query(name, (root + layout.pattern(table, run) for run in runs)))
+
+
+def _query(name: str, patterns: Iterable[str]) -> str:
+    table, files = STORED[name], _list(patterns)
     if name == "_peak_files":
-        return view(name, _peak_files(files))
-    keys = partition_keys(table)
+        # Each block's path as DuckDB spells it on this system, by its name in `frames`.
+        return (
+            "SELECT file AS filename,\n"
+            r"       url_decode(regexp_extract(file, '.*[/\\]run=([^/\\]*)', 1)) AS run,"
+            "\n       parse_path(file)[-2] || '/' || parse_path(file)[-1] AS peak_file\n"
+            f"FROM glob({files})"
+        )
+    keys = schema.partition_keys(table)
     columns = [identifier(column) for column in [*keys.names, *schema.TABLES[table].names]]
     types = ", ".join(f"{key.name}: {literal(str(key.type))}" for key in keys)
     options = ["hive_partitioning = true", f"hive_types = {{{types}}}"]
@@ -111,48 +138,45 @@ def stored_view(name: str, patterns: Iterable[str]) -> str:
     if name == "_peak_rows":
         columns.append("filename")
         options.append("filename = true")
-    return view(
-        name, f"SELECT {', '.join(columns)}\nFROM read_parquet([{files}], {', '.join(options)})"
-    )
+    return f"SELECT {', '.join(columns)}\nFROM read_parquet({files}, {', '.join(options)})"
 
 
-def _peak_files(files: str) -> str:
-    """Each block's path as DuckDB spells it on this system, by its name in `frames`."""
-    return f"""
-SELECT file AS filename, url_decode(parse_path(file)[-3][5:]) AS run,
-       parse_path(file)[-2] || '/' || parse_path(file)[-1] AS peak_file
-FROM glob([{files}])
-"""
+def _list(texts: Iterable[str]) -> str:
+    return f"[{', '.join(map(literal, texts))}]"
 
 
-def file_pattern(root: Path, table: str, run: str | None) -> str:
-    """What matches one run's files of a table, or every run's."""
-    folder = "run=*" if run is None else partition(run)
-    levels = "ms_level=*/" if table in schema.POINT_TABLES else ""
-    # Copies made on a Mac leave a hidden `._` file beside each real one.
-    return f"{_unglobbed(root)}/{table}/{folder}/{levels}[!.]*.parquet"
+_placeholders: dict[Path, str] = {}
 
 
-def empty_file(scratch: Path, root: Path, table: str) -> str:
-    """The pattern of a file without rows, written for the purpose.
+def _placeholder(snapshot: Snapshot, table: str) -> str:
+    """A temporary file of a table, without rows.
 
     DuckDB takes a table's columns from the first file in its list. With this one there, a query
     opens no file of a run that it filters out, and a dataset without runs has its views too.
     """
     # All files of a scan must lie in the same `name=value` folders, even above the dataset.
-    folder = (
-        scratch.joinpath(*(part for part in root.parts if "=" in part)) / table / partition("-")
-    )
-    folder = folder / "ms_level=0" if table in schema.POINT_TABLES else folder
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        with pa.OSFile(str(folder / table_file_name()), "wb") as sink:
-            pq.ParquetWriter(sink, schema.TABLES[table]).close()
-    return _unglobbed(folder / table_file_name())
+    above = (part for part in PurePath(snapshot.store.locate()).parts if "=" in part)
+    path = scratch_folder().joinpath(*above, layout.placeholder(table))
+    _placeholders[path] = table
+    restore_placeholders()
+    return path.as_posix()
 
 
-def require_plain_path(root: Path) -> None:
+def restore_placeholders() -> None:
+    """Write those that are new, or that the system has purged."""
+    for path, table in _placeholders.copy().items():
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # Another thread may be reading it already.
+            unfinished = path.with_name(os.urandom(8).hex())
+            with pa.OSFile(str(unfinished), "wb") as sink:
+                pq.ParquetWriter(sink, schema.TABLES[table]).close()
+            unfinished.replace(path)
+
+
+def require_plain_path(store: Store) -> None:
     """DuckDB reads any `name=value` folder on the way to a file as the value of that column."""
+    root = PurePath(store.locate())
     columns = {name for table in schema.TABLES.values() for name in table.names} | {"run"}
     if "\\" in root.as_posix():
         raise DatasetError(
@@ -167,5 +191,5 @@ def require_plain_path(root: Path) -> None:
             )
 
 
-def _unglobbed(path: Path) -> str:
-    return re.sub(r"[*?\[]", r"[\g<0>]", path.as_posix())
+def _unglobbed(path: str) -> str:
+    return re.sub(r"[*?\[]", r"[\g<0>]", path)

@@ -1,69 +1,102 @@
-"""A dataset's tables in polars and pyarrow, read from the files without DuckDB."""
+"""A dataset's tables in polars and pyarrow, read from the files without DuckDB.
+
+Both are lazy, so each checks as it reads that no run has been replaced since it was made.
+"""
 
 import warnings
-from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.dataset
+import pyarrow.fs
 
 from tims2parquet.core import schema
 from tims2parquet.core.extras import import_extra
-from tims2parquet.sql.views import partition_keys
-from tims2parquet.store.layout import parquet_files, partition
+from tims2parquet.core.mobility import CURVE_COLUMN, FACTOR_COLUMN
+from tims2parquet.store.snapshots import Snapshot
 
 if TYPE_CHECKING:
     import polars
 
 
-def polars_frame(root: Path, runs: Sequence[str], table: str, compact: bool) -> "polars.LazyFrame":
+def polars_frame(snapshot: Snapshot, table: str) -> "polars.LazyFrame":
     pl = import_extra("polars", "polars")
-    columns = _columns(table)
-    if not (files := _files(root, runs, table)):
-        return pl.DataFrame(columns.empty_table()).lazy()
-    keys = pl.DataFrame(partition_keys(table).empty_table()).schema
-    # polars takes every `name=value` folder on the way for a column.
-    above = {part.partition("=")[0]: pl.String for part in root.parts if "=" in part}
-    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=above | keys)
-    if compact and table == "peaks":
-        curve = ["run", "mobility_calibration"]
-        frames = polars_frame(root, runs, "frames", compact)
+    frame = _scan(snapshot, table)
+    if snapshot.compact and table == "peaks":
+        curve = ["run", CURVE_COLUMN]
+        frames = _scan(snapshot, "frames").select(*curve, "frame", FACTOR_COLUMN)
         frame = (
             frame.drop("mobility")
-            .join(frames.select(*curve, "frame", "mobility_factor"), ["run", "frame"], "left")
-            .join(polars_frame(root, runs, "mobilities", compact), [*curve, "scan"], "left")
-            .with_columns(pl.col("mobility") * pl.col("mobility_factor"))
+            .join(frames, ["run", "frame"], "left")
+            .join(_scan(snapshot, "mobilities"), [*curve, "scan"], "left")
+            .with_columns(pl.col("mobility") * pl.col(FACTOR_COLUMN))
+            .select(_columns(table).names)
         )
+    return checking_versions(frame, snapshot)
+
+
+def checking_versions(frame: "polars.LazyFrame", snapshot: Snapshot) -> "polars.LazyFrame":
+    def checked(rows: "polars.DataFrame") -> "polars.DataFrame":
+        snapshot.require_current()
+        return rows
+
+    pushed_down = {f"{kind}_pushdown": True for kind in ("predicate", "projection", "slice")}
+    return frame.map_batches(checked, streamable=True, validate_output_schema=False, **pushed_down)  # type: ignore[arg-type]
+
+
+def _scan(snapshot: Snapshot, table: str) -> "polars.LazyFrame":
+    pl = import_extra("polars", "polars")
+    columns = _columns(table)
+    if not (files := snapshot.paths(table)):
+        return pl.DataFrame(schema.empty_table(columns)).lazy()
+    keys = pl.DataFrame(schema.empty_table(schema.partition_keys(table))).schema
+    # polars takes every `name=value` folder on the way for a column.
+    parts = PurePath(snapshot.store.locate()).parts
+    above = {part.partition("=")[0]: pl.String for part in parts if "=" in part}
+    frame = pl.scan_parquet(files, glob=False, hive_partitioning=True, hive_schema=above | keys)
     return frame.select(columns.names)
 
 
-def arrow_dataset(
-    root: Path, runs: Sequence[str], table: str, compact: bool
-) -> pyarrow.dataset.Dataset:
+def arrow_dataset(snapshot: Snapshot, table: str) -> pyarrow.dataset.Dataset:
     columns = _columns(table)
-    if compact and table == "peaks":
+    if snapshot.compact and table == "peaks":
         columns = columns.remove(columns.get_field_index("mobility"))
         warnings.warn(
-            f"{root} is compact, and a pyarrow dataset cannot look up `mobility`, so it lacks that "
-            "column. Dataset.polars, Dataset.pandas and Dataset.sql have it.",
+            f"{snapshot.store} is compact, and a pyarrow dataset cannot look up `mobility`, so it "
+            "lacks that column. Dataset.polars, Dataset.pandas and Dataset.sql have it.",
             stacklevel=3,
         )
-    return pyarrow.dataset.dataset(
-        _files(root, runs, table),
+    files = _CheckedFiles(snapshot, table)
+    partitioning = pyarrow.dataset.partitioning(schema.partition_keys(table), flavor="hive")
+    return pyarrow.dataset.FileSystemDataset.from_paths(
+        list(files.keys),
         columns,
-        format="parquet",
-        partitioning=pyarrow.dataset.partitioning(partition_keys(table), flavor="hive"),
-        partition_base_dir=(root / table).as_posix(),
+        pyarrow.dataset.ParquetFileFormat(),
+        pyarrow.fs.PyFileSystem(files),
+        [partitioning.parse(key) for _, key in files.keys.values()],
     )
 
 
+class _CheckedFiles(pyarrow.fs.FSSpecHandler):  # type: ignore[misc]
+    """Opens files for pyarrow, which then reads them without Python."""
+
+    def __init__(self, snapshot: Snapshot, table: str) -> None:
+        self._store = snapshot.store
+        runs = snapshot.runs.values()
+        self.keys = {self._store.locate(key): (run, key) for run in runs for key in run.keys(table)}
+
+    def get_type_name(self) -> str:
+        return "tims2parquet"
+
+    def __eq__(self, other: Any) -> bool:
+        return self is other
+
+    def open_input_file(self, path: str) -> pa.NativeFile:
+        run, key = self.keys[path]
+        with run.unreplaced(), self._store.reading(key):
+            return self._store.open(key)
+
+
 def _columns(table: str) -> pa.Schema:
-    return pa.schema([*partition_keys(table), *schema.TABLES[table]])
-
-
-def _files(root: Path, runs: Sequence[str], table: str) -> list[str]:
-    folders = [root / table / partition(run) for run in runs]
-    if table in schema.POINT_TABLES:
-        folders = [level for folder in folders for level in sorted(folder.glob("ms_level=*"))]
-    return [file.as_posix() for folder in folders for file in parquet_files(folder)]
+    return pa.schema([*schema.partition_keys(table), *schema.TABLES[table]])

@@ -1,25 +1,31 @@
-"""Where things are in a dataset's folder, and which of its runs are finished."""
+"""The name of every file and folder in a dataset.
 
-import os
+A key is a path below the dataset's root, with forward slashes. No other module builds one.
+"""
+
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
 from urllib.parse import quote, unquote
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from tims2parquet.core.schema import FORMAT_VERSION
-from tims2parquet.errors import DatasetError, NewerFormatError
+from tims2parquet.core import schema
 
 WORK_FOLDER = ".tims2parquet"
-VERSION_KEY = "tims2parquet.format_version"
+#: Being written, and worthless after a crash.
+STAGING = f"{WORK_FOLDER}/staging"
+#: Whole and on disk, but not yet moved into the tables.
+READY = f"{WORK_FOLDER}/ready"
+LOCKS = f"{WORK_FOLDER}/locks"
+#: Beside the tables of a ready run, this says that the run takes the place of an older one.
+REPLACEMENT_MARK = "replacing"
+
+#: The only file of a run in each table but `runs` and the tables of points.
+SINGLE_FILE = "part-00000.parquet"
+#: The file without rows that stands in a table of points of which a run has none.
+NO_POINTS_FILE = f"ms_level=1/{SINGLE_FILE}"
 
 _PREFIX = "run="
 # All engines undo percent-encoding in a partition's value. Letters of any script stay as they are.
 ESCAPED_IN_PARTITIONS = re.compile(r"[^A-Za-z0-9._\-\x80-\U0010ffff]")
+_RUN_FILE = re.compile(r"part-([0-9a-f]{16})\.parquet")
 
 
 def partition(run: str) -> str:
@@ -27,101 +33,57 @@ def partition(run: str) -> str:
     return _PREFIX + ESCAPED_IN_PARTITIONS.sub(lambda match: quote(match[0], safe=""), run)
 
 
-def partitions_in(folder: Path) -> dict[str, Path]:
-    """The runs that have a folder in `folder`, which need not exist."""
-    return dict(sorted(each_partition(folder)))
+def run_of(folder_name: str) -> str | None:
+    """The run whose folder has this name, if it is a run's."""
+    return unquote(folder_name.removeprefix(_PREFIX)) if folder_name.startswith(_PREFIX) else None
 
 
-def each_partition(folder: Path) -> Iterator[tuple[str, Path]]:
-    """In no order, so that the first one costs little however many there are."""
-    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as listing:
-        for entry in listing:
-            if entry.name.startswith(_PREFIX):
-                yield unquote(entry.name.removeprefix(_PREFIX)), folder / entry.name
+def run_folder(parent: str, run: str) -> str:
+    """A run's folder in a table, or in one of the work folders."""
+    return f"{parent}/{partition(run)}"
 
 
-def parquet_files(folder: Path) -> list[Path]:
-    """Without the hidden files that file managers leave, which engines pass over too."""
-    names = _listing(folder)
-    return [folder / name for name in names if name.endswith(".parquet") and name[0] != "."]
+def ready_entry(run: str, name: str) -> str:
+    """A table, or the replacement mark, of a run that is waiting to be published."""
+    return f"{run_folder(READY, run)}/{name}"
 
 
-def finished_runs(root: Path, among: Collection[str] | None = None) -> dict[str, Path]:
-    """The file of each run's row in `runs`, by run name, in the order of the names."""
-    if among is None:
-        folders = partitions_in(root / "runs")
-    else:
-        # The listing has the true letter case, which some file systems ignore.
-        present = set(_listing(root / "runs"))
-        names = {run: partition(run) for run in sorted(among)}
-        folders = {run: root / "runs" / name for run, name in names.items() if name in present}
-    return {run: files[0] for run, folder in folders.items() if (files := parquet_files(folder))}
+def key(folder: str, file: str) -> str:
+    return f"{folder}/{file}"
 
 
-def is_dataset(path: Path) -> bool:
-    return (path / WORK_FOLDER).is_dir() or any(
-        any(each_partition(path / table)) for table in ("runs", "peaks")
-    )
+def run_file(checksum: str) -> str:
+    """No other file lists the one in `runs`, so it carries its checksum in its name."""
+    return f"part-{checksum}.parquet"
 
 
-@contextmanager
-def open_file(path: Path) -> Iterator[pq.ParquetFile]:
-    """One file of a dataset, after checking its format version."""
-    try:
-        with pa.OSFile(str(path)) as source:
-            file = pq.ParquetFile(source, pre_buffer=False)
-            _require_known_version(path, file.metadata.metadata or {})
-            yield file
-    except (OSError, pa.ArrowInvalid, UnicodeError) as error:
-        raise DatasetError(
-            f"{path} cannot be read: {error}. `tims2parquet check` lists what is damaged; "
-            "convert such runs again with --overwrite."
-        ) from error
+def checksum_in(run_file_name: str) -> str | None:
+    """None if we gave no file of `runs` this name."""
+    found = _RUN_FILE.fullmatch(run_file_name)
+    return found[1] if found else None
 
 
-def read_file(path: Path, columns: list[str] | None = None) -> pa.Table:
-    with open_file(path) as file:
-        return file.read(columns, use_threads=False)
+def block_file(ms_level: int, window_group: int | None, number: int, overflow: int = 0) -> str:
+    """A block's path below its run's folder. `overflow` counts the files of an oversized block."""
+    label = "part" if window_group is None else f"group{window_group}"
+    suffix = f"-{overflow:03}" if overflow else ""
+    return f"ms_level={ms_level}/{label}-{number:05}{suffix}.parquet"
 
 
-def run_table_file(root: Path, table: str, run: str) -> Path:
-    """The file of one run's rows of a table that is not partitioned further."""
-    return root / table / partition(run) / table_file_name()
+def level_of(file: str) -> int:
+    """The MS level of a block's file."""
+    return int(file.partition("/")[0].partition("=")[2])
 
 
-def read_run_table(root: Path, table: str, run: str, columns: list[str] | None = None) -> pa.Table:
-    return read_file(run_table_file(root, table, run), columns)
+def pattern(table: str, run: str | None) -> str:
+    """The glob pattern of one run's files in a table, or of every run's."""
+    folder = f"{table}/{_PREFIX}*" if run is None else run_folder(table, run)
+    levels = "ms_level=*/" if table in schema.POINT_TABLES else ""
+    # This passes over the `._` files of a Mac, and copies such as `part-00000 (1).parquet`.
+    return f"{folder}/{levels}[!.]*[0-9a-f].parquet"
 
 
-def read_run_row(path: Path, columns: list[str] | None = None) -> dict[str, Any]:
-    rows = read_file(path, columns).to_pylist()
-    if len(rows) != 1:
-        raise DatasetError(
-            f"{path} has {len(rows):,} rows instead of one. Convert its run again with --overwrite."
-        )
-    return rows[0]
-
-
-def table_file_name(label: str = "00000") -> str:
-    return f"part-{label}.parquet"
-
-
-def _require_known_version(path: Path, metadata: dict[bytes, bytes]) -> None:
-    version = metadata.get(VERSION_KEY.encode(), b"")
-    if not version.isdigit():
-        raise DatasetError(
-            f"{path} has no format version, so tims2parquet did not write it. "
-            "Move it out of the dataset, or convert its run again with --overwrite."
-        )
-    if int(version) > FORMAT_VERSION:
-        raise NewerFormatError(
-            f"{path} has format version {int(version)}, which is newer than version "
-            f"{FORMAT_VERSION} that this release reads. Upgrade tims2parquet."
-        )
-
-
-def _listing(folder: Path) -> list[str]:
-    try:
-        return sorted(os.listdir(folder))  # noqa: PTH208
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+def placeholder(table: str) -> str:
+    """A key in the form of a table's files, which belongs to no run."""
+    level = "ms_level=0/" if table in schema.POINT_TABLES else ""
+    return key(run_folder(table, "-"), level + SINGLE_FILE)

@@ -1,18 +1,16 @@
 """How tables are encoded. docs/architecture.md gives the reason for each setting."""
 
-import hashlib
-import os
 from collections.abc import Iterable
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xxhash
 
 from tims2parquet.core import schema
-from tims2parquet.store.layout import VERSION_KEY
+from tims2parquet.errors import DatasetError, NewerFormatError
+
+VERSION_KEY = "tims2parquet.format_version"
 
 _COMMON: dict[str, Any] = {
     "compression": "zstd",
@@ -43,7 +41,6 @@ _COMPACT_POINTS = _POINTS | {
     "column_encoding": {k: v for k, v in _POINTS["column_encoding"].items() if k != "scan"},
 }
 _ROW_GROUP_ROWS = 2**18
-_KEPT_IN_CACHE = 2**22
 # One spectrum is looked up in these by the statistics of their row groups.
 _LOOKUP_ROWS = {"frames": 2**13, "spectra": 2**14, "selections": 2**16}
 
@@ -57,53 +54,36 @@ class WrittenFile(NamedTuple):
     byte_count: int
     checksum: str
 
-    def path_in(self, stage: Path) -> Path:
-        return stage / self.table_name / self.file
 
-
-def write_file(
-    stage: Path,
-    table: str,
-    file: str,
-    parts: Iterable[pa.Table | pa.RecordBatch],
-    compact: bool = False,
-) -> WrittenFile:
-    """Write one staged file. In a table of points, each part becomes a row group."""
+def write_table(
+    sink: pa.NativeFile, table: str, parts: Iterable[pa.Table | pa.RecordBatch], compact: bool
+) -> int:
+    """Write one file and count its rows. In a table of points, each part becomes a row group."""
     is_points = table in schema.POINT_TABLES
-    # A cluster may run a task twice at once, so the file only takes its name when it is whole.
-    unfinished = stage / f"{os.urandom(8).hex()}.tmp"
     rows, most_rows = 0, _LOOKUP_ROWS.get(table, _ROW_GROUP_ROWS)
     settings = _COMMON | ((_COMPACT_POINTS if compact else _POINTS) if is_points else {})
-    with (
-        pa.OSFile(str(unfinished), "wb") as sink,
-        pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer,
-    ):
+    with pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer:
         writer.add_key_value_metadata({VERSION_KEY: str(schema.FORMAT_VERSION)})
         for part in parts if is_points else _gathered(parts, most_rows):
             writer.write(part, row_group_size=_even_rows(len(part), most_rows))
             rows += len(part)
             # So that the next tile takes this one's memory.
             del part
-    written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum(unfinished))
-    for folder in reversed(Path(table, file).parents[:-1]):
-        (stage / folder).mkdir(exist_ok=True)
-    unfinished.replace(written.path_in(stage))
-    return written
+    return rows
 
 
-def checksum(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, xxhash.xxh3_64).hexdigest()
-
-
-def flush_file(path: Path) -> None:
-    # Windows only flushes a file that is open for writing.
-    with path.open("r+b") as stream:
-        os.fsync(stream.fileno())
-        # A run is larger than memory. Reusing these pages is faster than finding others, and
-        # leaves the source in the cache.
-        if hasattr(os, "posix_fadvise") and stream.seek(0, os.SEEK_END) > _KEPT_IN_CACHE:
-            os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+def require_known_version(path: str, metadata: dict[bytes, bytes]) -> None:
+    version = metadata.get(VERSION_KEY.encode(), b"")
+    if not version.isdigit():
+        raise DatasetError(
+            f"{path} has no format version, so tims2parquet did not write it. "
+            "Move it out of the dataset, or convert its run again with --overwrite."
+        )
+    if int(version) > schema.FORMAT_VERSION:
+        raise NewerFormatError(
+            f"{path} has format version {int(version)}, which is newer than version "
+            f"{schema.FORMAT_VERSION} that this release reads. Upgrade tims2parquet."
+        )
 
 
 def _even_rows(rows: int, most: int) -> int:

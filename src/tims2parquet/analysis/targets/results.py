@@ -1,8 +1,7 @@
 """The traces and the quantities of a target list, a run at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from tims2parquet.analysis.targets.timeline import SERIES, Timeline
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import offsets_of, ranges, split_by_weight
 from tims2parquet.core.threads import map_in_order
+from tims2parquet.store.snapshots import Snapshot
 
 _REAL, _TEXT = pa.float64(), pa.string()
 _TARGET = {"name": _TEXT, "mz": _REAL, "run": _TEXT}
@@ -44,13 +44,13 @@ class _Traces(NamedTuple):
 
 
 def extract(
-    root: Path, runs: Sequence[str], targets: Targets, ms_level: int, quantify: bool
+    snapshot: Snapshot, targets: Targets, ms_level: int, quantify: bool
 ) -> pa.RecordBatchReader:
     """Stream `QUANTITIES` or `TRACES`, by run and then in the order of the list."""
     summarise = _quantities if quantify else _rows
     batches = (
         batch
-        for timeline, signal in _signals(root, runs, targets, ms_level, quantify)
+        for timeline, signal in _signals(snapshot, targets, ms_level, quantify)
         for traces in _with_zeros(timeline, signal, targets)
         for batch in summarise(timeline, traces, targets).to_batches()
     )
@@ -58,17 +58,17 @@ def extract(
 
 
 def _signals(
-    root: Path, runs: Sequence[str], targets: Targets, ms_level: int, finds_apex: bool
+    snapshot: Snapshot, targets: Targets, ms_level: int, finds_apex: bool
 ) -> Iterator[tuple[Timeline, Signal]]:
     """One pool takes the blocks of all runs, so that small runs keep it busy too."""
 
     def read(
-        task: tuple[Timeline, tuple[Path, NDArray[np.int64]] | None],
+        task: tuple[Timeline, tuple[str, NDArray[np.int64]] | None],
     ) -> tuple[Timeline, Signal]:
         timeline, block = task
         return timeline, block_signal(*block, timeline, targets, finds_apex) if block else NO_SIGNAL
 
-    timelines = (Timeline(root, run, ms_level) for run in runs)
+    timelines = (Timeline(run, ms_level) for run in snapshot.runs.values())
     tasks = ((timeline, block) for timeline in timelines for block in [None, *timeline.blocks()])
     for timeline, results in groupby(map_in_order(read, tasks), key=lambda result: result[0]):
         whole = Signal(*map(np.concatenate, zip(*(part for _, part in results), strict=True)))

@@ -1,17 +1,15 @@
 """The signal of every target in one block file."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.targets.listing import Targets
 from tims2parquet.analysis.targets.timeline import Timeline
 from tims2parquet.core.arrays import positions_in, ranges
-from tims2parquet.store.layout import open_file
+from tims2parquet.store.runs import OpenFile
 
 _STRETCH_ROWS = 64
 
@@ -37,7 +35,7 @@ class _Points(NamedTuple):
 
 
 def block_signal(
-    path: Path, rows: NDArray[np.int64], timeline: Timeline, targets: Targets, finds_apex: bool
+    name: str, rows: NDArray[np.int64], timeline: Timeline, targets: Targets, finds_apex: bool
 ) -> Signal:
     """`rows` are the block's frames. A block outside every target's time is not opened."""
     times = np.sort(timeline.rt[rows])
@@ -49,7 +47,7 @@ def block_signal(
     reads_scans = has_scans and (finds_apex or targets.filters_mobility)
     if targets.filters_mobility and not has_scans:
         active = active[np.isinf(targets.mobility[active]).all(axis=1)]
-    with open_file(path) as file:
+    with timeline.stored.open("peaks", name) as file:
         parts = list(_matches(file, targets.window, active, reads_scans))
     if not parts:
         return NO_SIGNAL
@@ -80,16 +78,15 @@ def first_maxima(groups: NDArray[np.int64], values: NDArray[np.float64]) -> NDAr
 
 
 def _matches(
-    file: pq.ParquetFile, windows: NDArray[np.float64], active: NDArray[np.int64], reads_scans: bool
+    file: OpenFile, windows: NDArray[np.float64], active: NDArray[np.int64], reads_scans: bool
 ) -> Iterator[list[NDArray[Any]]]:
     """The target, frame, intensity and perhaps scan of each point in an m/z window."""
     columns = ["mz", "frame", "intensity", *["scan"] * reads_scans]
-    mz_column, (lower, upper) = file.schema.names.index("mz"), windows[active].T
-    for group in range(file.num_row_groups):
-        bounds = file.metadata.row_group(group).column(mz_column).statistics
-        near = active[(lower <= bounds.max) & (upper >= bounds.min)]
+    lower, upper = windows[active].T
+    for group, (least, most) in enumerate(file.bounds("mz")):
+        near = active[(lower <= most) & (upper >= least)]
         if len(near):
-            tile = file.read_row_group(group, columns, use_threads=False)
+            tile = file.read([group], columns)
             mz, *others = (column.to_numpy() for column in tile.columns)
             owners, found = _within(mz, windows, near)
             yield [owners, *(values[found] for values in others)]

@@ -1,7 +1,5 @@
 """One run's frames of one MS level, as arrays."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -9,11 +7,12 @@ from numpy.typing import NDArray
 
 from tims2parquet.analysis.targets.listing import Targets
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers, positions_in
-from tims2parquet.store.layout import partition, read_run_table
+from tims2parquet.core.arrays import numbers
+from tims2parquet.core.mobility import Mobilities
+from tims2parquet.store.runs import StoredRun
 
 #: Frames that differ in one of these never share a chromatogram.
-SERIES = ["polarity", "scan_type", "representation"]
+SERIES = list(schema.TRACE_KEYS)
 _COLUMNS = ["frame", "rt", "ms_level", "skipped", "mz_lower", "mz_upper", "peak_file", *SERIES]
 _COLUMNS += ["mobility_calibration", "mobility_factor"]
 
@@ -21,9 +20,9 @@ _COLUMNS += ["mobility_calibration", "mobility_factor"]
 class Timeline:
     """The frames that were not skipped, by series and then in time."""
 
-    def __init__(self, root: Path, run: str, ms_level: int) -> None:
-        self.run, self._folder = run, root / "peaks" / partition(run)
-        frames = read_run_table(root, "frames", run, _COLUMNS)
+    def __init__(self, run: StoredRun, ms_level: int) -> None:
+        self.run, self.stored = run.name, run
+        frames = run.read("frames", _COLUMNS)
         is_kept = ~numbers(frames["skipped"], np.bool_, False)
         frames = frames.filter(is_kept & (frames["ms_level"].to_numpy() == ms_level))
         self.frames = frames = frames.sort_by([(k, "ascending") for k in [*SERIES, "rt", "frame"]])
@@ -38,26 +37,17 @@ class Timeline:
         self._is_scanning = ~is_targeted.to_numpy()
         self._lower = numbers(frames["mz_lower"], np.float64, -np.inf)
         self._upper = numbers(frames["mz_upper"], np.float64, np.inf)
-        mobilities = read_run_table(root, "mobilities", run)
-        curves, starts = np.unique(mobilities["mobility_calibration"].to_numpy(), return_index=True)
-        curve = positions_in(curves, numbers(frames["mobility_calibration"], np.int64))
-        self.has_scans = numbers(frames["mobility_calibration"].is_valid(), np.bool_)
-        self._curve_starts = np.append(starts, 0)[curve]
-        self._mobilities = mobilities["mobility"].to_numpy()
-        self._factors = numbers(frames["mobility_factor"], np.float64)
+        mobilities = Mobilities(frames, run.read("mobilities"))
+        self.has_scans, self.mobility = mobilities.has_scan, mobilities.at
 
-    def blocks(self) -> list[tuple[Path, NDArray[np.int64]]]:
+    def blocks(self) -> list[tuple[str, NDArray[np.int64]]]:
         """Each file of peaks, and the rows of the frames in it."""
         files = self.frames["peak_file"].combine_chunks().dictionary_encode()
         codes = numbers(files.indices, np.int64, -1)
         return [
-            (self._folder / name, np.flatnonzero(codes == code))
+            (name, np.flatnonzero(codes == code))
             for code, name in enumerate(files.dictionary.to_pylist())
         ]
-
-    def mobility(self, rows: NDArray[np.int64], scans: NDArray[np.int32]) -> NDArray[np.float64]:
-        """From `scan`, which a compact dataset has too."""
-        return self._mobilities[self._curve_starts[rows] + scans] * self._factors[rows]
 
     def spans(self, targets: Targets) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The first row and the number of rows that each target wants of each series."""

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import offsets_of
+from tims2parquet.core.arrays import arrow, offsets_of
 from tims2parquet.core.calibration import AGILENT_TOF, LINEAR, MzCalibrations, mz_from_index
 from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
 from tims2parquet.core.points import Columns, PointBuffer
@@ -93,10 +93,12 @@ class Frames:
         parameters = np.hstack([axes, self.flight_times.parameters[:, 2:]])
         widths = np.where(self._is_timed, parameters.shape[1], 2) * has_axis
         values = parameters[np.arange(parameters.shape[1]) < widths[:, None]]
-        offsets = pa.array(offsets_of(widths), pa.int32())
+        offsets = arrow(offsets_of(widths), pa.int32())
         return {
             "mz_model": named({AGILENT_TOF: has_axis & self._is_timed, LINEAR: has_axis}),
-            "mz_parameters": pa.ListArray.from_arrays(offsets, values, mask=pa.array(~has_axis)),
+            "mz_parameters": pa.ListArray.from_arrays(
+                offsets, arrow(values), mask=arrow(~has_axis)
+            ),
         }
 
     def _ends(self, models: dict[str, Any]) -> NDArray[np.float64]:

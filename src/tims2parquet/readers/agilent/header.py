@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tims2parquet.core import schema
 from tims2parquet.readers.agilent.folder import Folder, text_of
 from tims2parquet.readers.agilent.index import Index
+from tims2parquet.readers.agilent.terms import VENDOR
 from tims2parquet.readers.discovery import Kind
 
 CONTENTS_FILE, DEVICES_FILE, SAMPLE_FILE = "Contents.xml", "Devices.xml", "sample_info.xml"
@@ -49,7 +50,7 @@ def describe(
     if "full" in used and used & set(schema.TARGETED_SCAN_TYPES):
         modes.insert(0, "full scan")
     header: dict[str, Any] = {
-        "vendor": "Agilent",
+        "vendor": VENDOR,
         "format": Kind.MASSHUNTER.value,
         "vendor_version": index.version,
         "acquisition": " + ".join(modes) or "MS1 only",

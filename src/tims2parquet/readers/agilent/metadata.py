@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tims2parquet.core import schema
+from tims2parquet.core.arrays import scalar
 from tims2parquet.readers.agilent.channels import IONS_FILE, MASSES_FILE
 from tims2parquet.readers.agilent.flight_times import DEFAULTS_FILE
 from tims2parquet.readers.agilent.folder import Folder, number_of
@@ -53,7 +54,7 @@ def metadata_parts(folder: Folder, documents: dict[str, Element]) -> Iterator[pa
     for name, entries in sections.items():
         if entries:
             items, keys, values = map(list, zip(*entries, strict=True))
-            section = pa.repeat(name.removesuffix(".xml"), len(keys))
+            section = pa.repeat(scalar(name.removesuffix(".xml")), len(keys))
             columns = {"section": section, "item": items, "key": keys, "value": values}
             yield schema.build_table(schema.METADATA, columns)
 
@@ -87,7 +88,9 @@ def property_parts(plan: Plan) -> Iterator[pa.Table]:
         else:
             columns = {"frame": plan.frames["frame"][is_known], "value": values[is_known]}
         if count := len(columns["value"]):
-            yield schema.build_table(schema.PROPERTIES, columns | {"name": pa.repeat(name, count)})
+            yield schema.build_table(
+                schema.PROPERTIES, columns | {"name": pa.repeat(scalar(name), count)}
+            )
 
 
 def segments(plan: Plan) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import offsets_of, positions_in
+from tims2parquet.core.arrays import arrow, offsets_of, positions_in
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers.agilent.folder import FILE_HEADER_BYTES, Folder, number_of
@@ -21,11 +21,10 @@ from tims2parquet.readers.agilent.plan import (
     named,
     polarities,
     positive,
-    prefixed,
 )
 from tims2parquet.readers.agilent.records import Records, read_layout
 from tims2parquet.readers.agilent.storage import Storage
-from tims2parquet.readers.text import to_number
+from tims2parquet.readers.text import prefixed, to_number
 
 METHODS_FILE, _FRAMES_FILE = "IMSFrameMeth.xml", "IMSFrame.bin"
 
@@ -200,4 +199,4 @@ def _native_ids(
     """A frame's spectrum is the one in its first record, which holds the sum."""
     counts = np.bincount(owners, minlength=len(ids))
     firsts = np.append(scan_ids, np.int32(0))[offsets_of(counts)[:-1]]
-    return pc.if_else(counts > 0, prefixed("scanId=", firsts), prefixed("frame=", ids))
+    return pc.if_else(arrow(counts > 0), prefixed("scanId=", firsts), prefixed("frame=", ids))

@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import offsets_of
+from tims2parquet.core.arrays import arrow, offsets_of
 from tims2parquet.readers.agilent.folder import Folder
 from tims2parquet.readers.agilent.formats import PEAK_FILE, PROFILE_FILE
 from tims2parquet.readers.agilent.index import NO_FORMAT, Blocks, Index, no_blocks
@@ -17,7 +16,7 @@ from tims2parquet.readers.agilent.records import Records
 from tims2parquet.readers.agilent.storage import Storage
 
 # By `IonPolarity`. Its other codes are unassigned and mixed.
-_POLARITIES = pa.array(["+", "-"])
+_POLARITIES = arrow(["+", "-"])
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Plan:
     ranges: NDArray[np.float64]
     #: The start and step that the method states, for frames without data to tell them.
     stated_axes: NDArray[np.float64] | None = None
-    mobilities: pa.Table = field(default_factory=schema.MOBILITIES.empty_table)
+    mobilities: pa.Table = field(default_factory=lambda: schema.empty_table(schema.MOBILITIES))
     #: Why some rows cannot be read, where the index already shows it.
     problems: dict[int, str] = field(default_factory=dict)
 
@@ -90,19 +89,15 @@ def choose_blocks(folder: Folder, index: Index, storage: Storage) -> tuple[Block
 
 def polarities(codes: NDArray[Any]) -> pa.Array:
     is_known = (codes == 0) | (codes == 1)
-    return _POLARITIES.take(pa.array((codes == 1).astype(np.int8), mask=~is_known))
+    return _POLARITIES.take(arrow((codes == 1).astype(np.int8), mask=~is_known))
 
 
 def named(names: dict[str, NDArray[np.bool_]]) -> pa.Array:
     """For each row, the first name whose mask is set there; NULL if none is."""
     codes = np.select(list(names.values()), list(range(len(names))), -1)
-    return pa.array(list(names)).take(pa.array(codes, mask=codes < 0))
+    return arrow(list(names)).take(arrow(codes, mask=codes < 0))
 
 
 def positive(values: NDArray[Any], applies: NDArray[np.bool_]) -> NDArray[np.float64]:
     """NaN where a field does not apply, or is 0 for unknown."""
     return np.where(applies & (values > 0), values, np.nan)
-
-
-def prefixed(prefix: str, ids: NDArray[np.int32]) -> pa.Array:
-    return pc.binary_join_element_wise(prefix, pa.array(ids).cast(pa.string()), "")

@@ -15,10 +15,10 @@ from tims2parquet.readers.agilent.plan import (
     named,
     polarities,
     positive,
-    prefixed,
 )
 from tims2parquet.readers.agilent.records import Records
 from tims2parquet.readers.agilent.storage import Storage
+from tims2parquet.readers.text import prefixed
 
 _SCAN_TYPES = {
     # Beside the ordinary full scan, high-resolution and total-ion scans.

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core import schema
+from tims2parquet.core.arrays import scalar
 from tims2parquet.readers.run import SpectrumIndex
 
 
@@ -20,7 +21,10 @@ def build_index(frames: pa.Table, columns: dict[str, Any]) -> SpectrumIndex:
     }
     inherited = {name: frames[name] for name in ("rt", "ms_level", "polarity")}
     spectra = shared | columns | inherited | {"incomplete": np.zeros(len(frames), bool)}
-    scans = {"scan_begin": pc.multiply(frames["scan_count"], 0), "scan_end": frames["scan_count"]}
+    scans = {
+        "scan_begin": pc.multiply(frames["scan_count"], scalar(0)),
+        "scan_end": frames["scan_count"],
+    }
     return SpectrumIndex(
         schema.build_table(schema.SPECTRA, spectra),
         schema.build_table(schema.SELECTIONS, shared | scans),

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import scratch
+from tims2parquet.core.arrays import pooled
 from tims2parquet.core.limits import (
     MAX_BLOCK_BYTES,
     MAX_PEAKS_PER_FRAME,
@@ -105,7 +105,7 @@ class Storage:
         if layout.compression != LZF or size > lzf.MAX_EXPANSION * block.bytes:
             raise _mismatch(block)
         require_within(size, MAX_BLOCK_BYTES, "bytes")
-        expanded = scratch("lzf", size + lzf.SPARE_BYTES, np.uint8)
+        expanded = pooled(size + lzf.SPARE_BYTES, np.uint8)
         found = lzf.decompress(*lzf.with_words(stored), 0, len(stored), *lzf.with_words(expanded))
         if found == lzf.CORRUPT:
             raise CorruptDataError("it is not valid LZF data")

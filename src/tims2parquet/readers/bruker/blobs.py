@@ -10,7 +10,7 @@ import numpy as np
 import zstandard
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import scratch
+from tims2parquet.core.arrays import pooled
 from tims2parquet.core.calibration import mz_from_index
 from tims2parquet.core.limits import (
     MAX_PEAKS_PER_FRAME,
@@ -82,7 +82,7 @@ class Blobs:
             raise _mismatch(peaks)
         bounds = np.frombuffer(blob, np.uint32, stored_scans + 1, HEADER.size)
         # A scan has a jump before each peak at most, and a few words to spare.
-        room = lzf.with_words(scratch("lzf", 4 * (2 * peaks + 1024), np.uint8))
+        room = lzf.with_words(pooled(4 * (2 * peaks + 1024), np.uint8))
         scan, tof, _, intensity = buffer.reserve(peaks + 1)
         data = lzf.with_words(np.frombuffer(blob, np.uint8))
         found = codecs.decode_lzf_scans(*data, bounds, *room, scale, scan, tof, intensity)

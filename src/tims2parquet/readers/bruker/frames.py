@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import positions_in
+from tims2parquet.core.arrays import arrow, positions_in
 from tims2parquet.readers.bruker.database import Database, Numbers, take
 from tims2parquet.readers.text import to_number
 
@@ -78,8 +78,8 @@ def frame_columns(
     return {
         **{ours: frames[theirs] for theirs, ours in _RENAMED.items()},
         "ms_level": np.where(frames["MsMsType"] == MS1, 1, 2),
-        "polarity": pa.array(polarities, mask=~np.isin(polarities, ["+", "-"])),
-        "scan_type": pa.array(type_names, pa.string()).take(type_of_row),
+        "polarity": arrow(polarities, mask=~np.isin(polarities, ["+", "-"])),
+        "scan_type": arrow(type_names, pa.string()).take(arrow(type_of_row)),
         "mz_lower": np.full(count, to_number(settings.get("MzAcqRangeLower"))),
         "mz_upper": np.full(count, to_number(settings.get("MzAcqRangeUpper"))),
         "skipped": np.zeros(count, bool),
@@ -101,8 +101,8 @@ def _maldi_columns(database: Database, frame_ids: NDArray[np.float64]) -> dict[s
     spots = database.numbers("MaldiFrameInfo", ["Frame", *_MALDI_RENAMED], "Frame")
     names = database.rows("MaldiFrameInfo", ["SpotName"], "Frame")
     positions = positions_in(spots["Frame"], frame_ids)
-    spot = pa.array([None if name is None else str(name) for (name,) in names], pa.string())
+    spot = arrow([None if name is None else str(name) for (name,) in names], pa.string())
     return {
         **{ours: take(spots[theirs], positions) for theirs, ours in _MALDI_RENAMED.items()},
-        "spot": spot.take(pa.array(positions, mask=positions < 0)),
+        "spot": spot.take(arrow(positions, mask=positions < 0)),
     }

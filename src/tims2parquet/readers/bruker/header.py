@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import schema
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, MSMS, PRM_PASEF
+from tims2parquet.readers.bruker.terms import VENDOR
 from tims2parquet.readers.discovery import Kind
 from tims2parquet.readers.text import to_number
 
@@ -35,7 +36,7 @@ def describe(
     version = (settings.get(f"SchemaVersion{part}", "?") for part in ("Major", "Minor"))
     closed = settings.get("ClosedProperly")
     header: dict[str, Any] = {
-        "vendor": "Bruker",
+        "vendor": VENDOR,
         "format": kind.value,
         "vendor_version": ".".join(version),
         "acquisition": " + ".join(dict.fromkeys(modes)) or "MS1 only",

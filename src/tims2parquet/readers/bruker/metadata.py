@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import positions_in
+from tims2parquet.core.arrays import arrow, positions_in
 from tims2parquet.readers.bruker.database import Database, Numbers, quoted, take
 from tims2parquet.readers.bruker.frames import MAPPED_COLUMNS
 
@@ -88,7 +88,7 @@ def _properties(
     def part(owners: Any, ids: Any, **values: Any) -> pa.Table:
         used, positions = np.unique(ids, return_inverse=True)
         labels = [names.get(key, f"property_{key:.0f}") for key in used.tolist()]
-        columns = {owner: np.asarray(owners), "name": pa.array(labels).take(positions)}
+        columns = {owner: np.asarray(owners), "name": arrow(labels).take(arrow(positions))}
         return schema.build_table(schema.PROPERTIES, columns | values)
 
     select = f"SELECT owner + 0, id + 0, value FROM ({query}) WHERE owner + id NOT NULL AND "

@@ -17,10 +17,6 @@ from tims2parquet.readers.text import to_number
 _COLUMNS = ["Id", "ModelType", *(f"C{k}" for k in range(10))]
 _NO_ROW = -1
 
-_CCS_CONSTANT = 18509.8632163405
-_GAS_MASS = 28.0134
-_GAS_KELVIN = 305.0
-
 
 class MobilityModels:
     """The calibration curves of a run, and which of them each frame follows. Frames without a
@@ -137,13 +133,3 @@ def pressure_factors(
         "reference pressure, so their 1/K0 is not compensated",
     )
     return np.where(known, factors, 1.0), [finding]
-
-
-def ccs(
-    mobility: NDArray[np.float64], mz: NDArray[np.float64], charge: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The collision cross-section in nitrogen, in square angstroms."""
-    with np.errstate(all="ignore"):
-        mass = mz * np.abs(charge)
-        reduced_mass = mass * _GAS_MASS / (mass + _GAS_MASS)
-        return _CCS_CONSTANT * np.abs(charge) * mobility / np.sqrt(_GAS_KELVIN * reduced_mass)

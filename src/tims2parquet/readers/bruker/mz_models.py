@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import offsets_of, positions_in
+from tims2parquet.core.arrays import arrow, offsets_of, positions_in
 from tims2parquet.core.calibration import BRUKER_TOF, SQUARE_ROOT
 from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.errors import Finding
@@ -53,11 +53,11 @@ class MzModels:
         """The two columns, NULL where a frame is a peak list."""
         lengths = self._lengths * sampled
         flat = self._values[np.arange(self._values.shape[1]) < lengths[:, None]]
-        offsets = pa.array(offsets_of(lengths), pa.int32())
-        names = pa.array([SQUARE_ROOT, BRUKER_TOF])
+        offsets = arrow(offsets_of(lengths), pa.int32())
+        names = arrow([SQUARE_ROOT, BRUKER_TOF])
         return {
-            "mz_model": names.take(pa.array(self._exact.astype(np.int8), mask=~sampled)),
-            "mz_parameters": pa.ListArray.from_arrays(offsets, flat, mask=pa.array(~sampled)),
+            "mz_model": names.take(arrow(self._exact.astype(np.int8), mask=~sampled)),
+            "mz_parameters": pa.ListArray.from_arrays(offsets, arrow(flat), mask=arrow(~sampled)),
         }
 
     def of_row(self, row: int) -> tuple[str, NDArray[np.float64]]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
+from tims2parquet.core.arrays import scalar
 from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.points import PointBuffer
@@ -116,7 +117,7 @@ class BrukerRun(Run):
         return {
             **self._mz.columns(np.ones(count, bool)),
             **mobility.columns(),
-            "representation": pa.repeat(schema.PROFILE, count),
+            "representation": pa.repeat(scalar(schema.PROFILE), count),
             "peak_count": self._peak_counts,
             "centroid_count": np.zeros(count),
             "scan_count": scans.astype(np.float64),
@@ -140,7 +141,7 @@ class BrukerRun(Run):
             "peaks": np.where(self._is_profile, profile_points, lines),
             "centroids": np.where(has_both, lines, -1),
         }
-        self._mobility, self.mobilities = None, schema.MOBILITIES.empty_table()
+        self._mobility, self.mobilities = None, schema.empty_table(schema.MOBILITIES)
         self.header["details"]["tsf_spectra"] = stored_kinds
         return {
             **self._mz.columns(self._is_profile),

@@ -9,12 +9,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import offsets_of, positions_in, ranges, split_by_weight
+from tims2parquet.core.arrays import (
+    arrow,
+    offsets_of,
+    positions_in,
+    ranges,
+    scalar,
+    split_by_weight,
+)
+from tims2parquet.core.mobility import ccs
 from tims2parquet.readers.bruker.database import take
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
-from tims2parquet.readers.bruker.mobility_models import ccs
 from tims2parquet.readers.bruker.selections import RENAMED, Ranges, ScanRanges, is_range, subset
 from tims2parquet.readers.run import SpectrumIndex
+from tims2parquet.readers.text import prefixed
 
 # Stepped methods have a few windows a frame and diagonal ones hundreds, one for each scan.
 _MOST_STEPPED_WINDOWS = 64
@@ -73,7 +81,7 @@ def _merged(source: ScanRanges, frames: pa.Table, kinds: list[_Kind], first: int
         np.concatenate([k.firsts[name] for k in kinds]) for name in ("row", "scan_begin")
     )
     order = np.lexsort((scans, rows))
-    spectra = pa.concat_tables(_spectra(kind, frames) for kind in kinds).take(order)
+    spectra = pa.concat_tables(_spectra(kind, frames) for kind in kinds).take(arrow(order))
 
     bases = offsets_of([len(kind.firsts["row"]) for kind in kinds])
     owners = np.concatenate([kind.owners + base for kind, base in zip(kinds, bases, strict=False)])
@@ -91,7 +99,9 @@ def _merged(source: ScanRanges, frames: pa.Table, kinds: list[_Kind], first: int
 
 
 def _spectra(kind: _Kind, frames: pa.Table) -> pa.Table:
-    own_frames = frames.select(["frame", "rt", "ms_level", "polarity"]).take(kind.firsts["row"])
+    own_frames = frames.select(["frame", "rt", "ms_level", "polarity"]).take(
+        arrow(kind.firsts["row"])
+    )
     columns = {
         **dict(zip(own_frames.column_names, own_frames.columns, strict=True)),
         **{name: kind.firsts[name] for name in _ISOLATION},
@@ -106,11 +116,8 @@ def _one_each(selections: Ranges, columns: dict[str, Any]) -> _Kind:
 
 
 def _native_ids(**parts: NDArray[Any]) -> pa.Array:
-    texts = [
-        pc.binary_join_element_wise(key, pa.array(values).cast(pa.int64()).cast(pa.string()), "=")
-        for key, values in parts.items()
-    ]
-    return pc.binary_join_element_wise(*texts, " ")
+    texts = [prefixed(f"{key}=", values) for key, values in parts.items()]
+    return pc.binary_join_element_wise(*texts, scalar(" "))
 
 
 def _all_scans(source: ScanRanges, rows: NDArray[np.int64]) -> Ranges:
@@ -183,7 +190,7 @@ def _targets(source: ScanRanges, selections: Ranges) -> _Kind:
     columns = {
         "native_id": _native_ids(frame=firsts["parent"], target=firsts["owner"]),
         "target": firsts["owner"],
-        "target_name": pa.array(texts, pa.string()).take(pa.array(positions, mask=positions < 0)),
+        "target_name": arrow(texts, pa.string()).take(arrow(positions, mask=positions < 0)),
         "precursor_mz": own["MonoisotopicMz"],
         "monoisotopic_mz": own["MonoisotopicMz"],
         "precursor_charge": charge,

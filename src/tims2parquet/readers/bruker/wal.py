@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.errors import Finding, RunError
 from tims2parquet.readers.bruker.database import Database
 
@@ -29,13 +30,13 @@ def open_database(path: Path, log: Path | None, resources: ExitStack) -> View:
     """The view whose frames reach further into the binary file."""
     if log is None or not log.stat().st_size:
         return View(Database(path), 0, [])
-    copy = Path(resources.enter_context(TemporaryDirectory(prefix="tims2parquet-"))) / "replayed"
+    copy = Path(resources.enter_context(TemporaryDirectory(dir=scratch_folder()))) / "replayed"
     try:
         commits = _replay(path, log, copy)
     except OSError as error:
         raise RunError(
             f"{log} cannot be applied to a temporary copy of the database: {error}. Check the "
-            f"run's drive and the free space in {copy.parents[1]}, or set TMPDIR to another folder."
+            f"run's drive and the free space in {copy.parents[2]}, or set TMPDIR to another folder."
         ) from None
     plain_reach, plain_closed = _reach(path)
     replayed_reach, _ = _reach(copy)

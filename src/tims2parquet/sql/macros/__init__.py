@@ -1,28 +1,34 @@
 """The SQL macros, which are written in the files beside this one."""
 
-import math
 import re
-from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
-from numbers import Real
 
-from tims2parquet.core import schema
+from tims2parquet.core import mobility, schema
 from tims2parquet.core.arguments import DEFAULT_PPM
-from tims2parquet.errors import UsageError
-from tims2parquet.sql.views import literal
+from tims2parquet.sql.constants import literal
 
 _FILES = ("arguments", "chromatograms", "fragments", "profiles")
-_COMMENT = re.compile(r"^--.*\n", re.M)
+_COMMENT = re.compile(r"^ *--.*\n", re.M)
 _STATEMENT = re.compile(r"^(CREATE OR REPLACE MACRO (\w+).*?);$", re.M | re.S)
 _FRONT = re.compile(r"AS TABLE\nFROM (_\w+)\(")
+#: What the macros share with the numpy code, by the name that they have for it in braces.
+_SHARED = {
+    "ppm": f"{DEFAULT_PPM:g}",
+    "trace_keys": ", ".join(schema.TRACE_KEYS),
+    "curve": mobility.CURVE_COLUMN,
+    "factor": mobility.FACTOR_COLUMN,
+    "ccs_constant": mobility.CCS_CONSTANT,
+    "gas_mass": mobility.GAS_MASS,
+    "gas_kelvin": mobility.GAS_KELVIN,
+}
 
 
 @cache
 def macros() -> dict[str, str]:
     """The statement that defines each macro."""
     text = "".join((files(__name__) / f"{name}.sql").read_text("utf-8") for name in _FILES)
-    text = _COMMENT.sub("", text).replace("{ppm}", f"{DEFAULT_PPM:g}")
+    text = _COMMENT.sub("", text).format_map(_SHARED)
     targeted = ", ".join(map(literal, schema.TARGETED_SCAN_TYPES))
     text += (
         f"CREATE OR REPLACE MACRO _is_targeted(type_) AS coalesce(type_ IN ({targeted}), false);"
@@ -43,29 +49,3 @@ def _in_front_of(body: str, front: str) -> str:
     uses a column of that name. So the body is a placeholder until its front exists."""
     signature = body.partition(" AS TABLE")[0]
     return f"{signature} AS TABLE SELECT 1;\n{front};\n{body}"
-
-
-def call(macro: str, *positional: object, **named: object) -> str:
-    """The query for a table macro's rows. Named arguments that are None keep their defaults."""
-    arguments = [constant(value) for value in positional]
-    arguments += [
-        f"{key} := {constant(value)}" for key, value in named.items() if value is not None
-    ]
-    return f"FROM {macro}({', '.join(arguments)})"
-
-
-def constant(value: object) -> str:
-    """A Python value in SQL. A placeholder would not always reach the scan as a constant."""
-    if value is None:
-        return "NULL"
-    if isinstance(value, bool):
-        return str(value)
-    if isinstance(value, str):
-        return literal(value)
-    if isinstance(value, Real):
-        if math.isnan(value):
-            raise UsageError("An argument is NaN. Give a number, or None for an open bound.")
-        return f"'{float(value)!r}'::DOUBLE"
-    if isinstance(value, Iterable):
-        return f"[{', '.join(map(constant, value))}]"
-    raise UsageError(f"{value!r} cannot be an argument. Give a number, text or a list of them.")

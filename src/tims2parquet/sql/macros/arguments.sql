@@ -10,14 +10,15 @@ CASE WHEN run_ IS NULL THEN NULL
      ELSE [run_::VARCHAR] END;
 
 -- With and without `.d`. DuckDB skips no files by a function that can fail, such as `left`.
-CREATE OR REPLACE MACRO _spellings(name_) AS [name_, regexp_replace(name_, '..$', '')];
+CREATE OR REPLACE MACRO _spellings(name_) AS 
+[name_, if(list_contains(_exact_names(), name_), name_, regexp_replace(name_, '..$', ''))];
 
 CREATE OR REPLACE MACRO _is_named(name_, names_) AS
 names_ IS NULL OR list_has_any(names_, _spellings(name_));
 
 CREATE OR REPLACE MACRO _mz_window(mz_, ppm_, da_) AS
-[mz_::DOUBLE - coalesce(da_::DOUBLE, mz_::DOUBLE * ppm_::DOUBLE / 1e6),
- mz_::DOUBLE + coalesce(da_::DOUBLE, mz_::DOUBLE * ppm_::DOUBLE / 1e6)];
+[mz_::DOUBLE - coalesce(da_::DOUBLE, mz_::DOUBLE * coalesce(ppm_::DOUBLE, {ppm}) / 1e6),
+ mz_::DOUBLE + coalesce(da_::DOUBLE, mz_::DOUBLE * coalesce(ppm_::DOUBLE, {ppm}) / 1e6)];
 
 -- A NULL bound is open, and so is a NULL range.
 CREATE OR REPLACE MACRO _overlaps(lower_, upper_, range_) AS
@@ -27,8 +28,11 @@ CREATE OR REPLACE MACRO _range(range_) AS TRY_CAST(range_ AS DOUBLE[]);
 
 CREATE OR REPLACE MACRO _range_problem(label_, range_) AS
 CASE WHEN range_ IS NOT NULL
-          AND (len(_range(range_)) IS DISTINCT FROM 2 OR _range(range_)[1] > _range(range_)[2])
-     THEN label_ || ' is ' || range_::VARCHAR || '. Give two bounds, as [lower, upper].' END;
+          AND (len(_range(range_)) IS DISTINCT FROM 2 OR _range(range_)[1] > _range(range_)[2]
+               -- A bound that is no number has become NULL, which would leave that side open.
+               OR list_count(_range(range_)) <> list_count(TRY_CAST(range_ AS VARCHAR[]))
+               OR list_contains(_range(range_), 'NaN'::DOUBLE))
+     THEN label_ || ' is ' || range_::VARCHAR || '. Give two bounds that are numbers, as [lower, upper].' END;
 
 CREATE OR REPLACE MACRO _size_problem(label_, value_) AS
 CASE WHEN NOT coalesce(value_::DOUBLE > 0 AND isfinite(value_::DOUBLE), false)
@@ -40,7 +44,8 @@ CASE WHEN level_::DOUBLE NOT IN (1, 2)
 
 CREATE OR REPLACE MACRO _xic_problem(mz_, ppm_, da_, level_, rt_, mobility_) AS
 coalesce(_size_problem('mz', mz_),
-         _size_problem(if(da_ IS NULL, 'ppm', 'da'), coalesce(da_::DOUBLE, ppm_::DOUBLE)),
+         _size_problem(if(da_ IS NULL, 'ppm', 'da'), coalesce(da_::DOUBLE, ppm_::DOUBLE, {ppm})),
+         if(ppm_ IS NULL OR da_ IS NULL, NULL, 'ppm and da each set the m/z window. Give one.'),
          _level_problem(level_), _range_problem('rt', rt_), _range_problem('mobility', mobility_));
 
 -- No rows, or an error. As a branch of a union it is evaluated even if the result is empty.

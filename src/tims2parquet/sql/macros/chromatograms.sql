@@ -17,7 +17,7 @@ NOT _is_targeted(scan_type_) AND coalesce(_overlaps(lower_, upper_, mz_), true);
 -- The join tells the scan which frames matter, so a time range skips row groups too.
 CREATE OR REPLACE MACRO _trace(names_, level_, rt_, mz_, mobility_) AS TABLE
 WITH chosen AS MATERIALIZED (
-    SELECT run, frame, rt, polarity, scan_type, representation, mz_lower, mz_upper,
+    SELECT run, frame, rt, {trace_keys}, mz_lower, mz_upper,
            scan_method, x, y, spot, region
     FROM _frames(names_, level_, rt_)
 ), signal AS (
@@ -34,10 +34,10 @@ CREATE OR REPLACE MACRO _xic(names_, level_, rt_, mz_, mobility_, problem_) AS T
 SELECT run, frame, rt, polarity, total AS intensity, scan_type, representation
 FROM _trace(names_, level_, rt_, mz_, mobility_)
 UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
-ORDER BY run, polarity, scan_type, representation, rt, frame;
+ORDER BY run, {trace_keys}, rt, frame;
 
 CREATE OR REPLACE MACRO xic(
-    mz, ppm := {ppm}, da := NULL, run := NULL, rt := NULL, mobility := NULL, ms_level := 1
+    mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, mobility := NULL, ms_level := 1
 ) AS TABLE
 FROM _xic(
     _run_names(run), ms_level, _range(rt), _mz_window(mz, ppm, da), _range(mobility),
@@ -53,12 +53,16 @@ SELECT run, frame, rt, polarity, if(base_peak_, base_peak_intensity, tic), scan_
        scan_method
 FROM _frames(names_, level_, rt_) WHERE instrument_
 UNION ALL BY NAME FROM _checked(names_, false, problem_)
-ORDER BY run, polarity, scan_type, representation, rt, frame;
+ORDER BY run, {trace_keys}, rt, frame;
+
+CREATE OR REPLACE MACRO _overview_problem(level_, rt_, instrument_) AS
+coalesce(_level_problem(level_), _range_problem('rt', rt_),
+         if(instrument_ IS NULL, 'instrument is NULL. Give true or false.', NULL));
 
 CREATE OR REPLACE MACRO tic(run := NULL, rt := NULL, ms_level := 1, instrument := false) AS TABLE
 FROM _overview(_run_names(run), ms_level, _range(rt), false, instrument,
-               coalesce(_level_problem(ms_level), _range_problem('rt', rt)));
+               _overview_problem(ms_level, rt, instrument));
 
 CREATE OR REPLACE MACRO bpc(run := NULL, rt := NULL, ms_level := 1, instrument := false) AS TABLE
 FROM _overview(_run_names(run), ms_level, _range(rt), true, instrument,
-               coalesce(_level_problem(ms_level), _range_problem('rt', rt)));
+               _overview_problem(ms_level, rt, instrument));

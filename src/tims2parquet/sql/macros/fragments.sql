@@ -4,7 +4,7 @@
 -- has unit resolution, 0.7 wide. An all-ions frame lets every precursor through.
 CREATE OR REPLACE MACRO _isolating(names_, rt_, precursor_, mobility_) AS TABLE
 WITH chosen AS MATERIALIZED (
-    SELECT run, frame, rt, polarity, scan_type, representation, mz_lower, mz_upper, window_group,
+    SELECT run, frame, rt, {trace_keys}, mz_lower, mz_upper, window_group,
            peak_file
     FROM _frames(names_, 2, rt_)
 )
@@ -48,10 +48,10 @@ FROM isolating LEFT JOIN signal USING (run, frame)
 WHERE total IS NOT NULL OR _covers(scan_type, mz_lower, mz_upper, mz_)
 GROUP BY ALL
 UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
-ORDER BY run, polarity, scan_type, representation, window_group, rt, frame;
+ORDER BY run, {trace_keys}, window_group, rt, frame;
 
 CREATE OR REPLACE MACRO fragment_xic(
-    precursor, mz, ppm := {ppm}, da := NULL, run := NULL, rt := NULL, mobility := NULL
+    precursor, mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, mobility := NULL
 ) AS TABLE
 FROM _fragment_xic(
     _run_names(run), _range(rt), precursor::DOUBLE, _mz_window(mz, ppm, da), _range(mobility),

@@ -4,26 +4,26 @@
 -- is the middle of its values.
 CREATE OR REPLACE MACRO _mobilogram(names_, level_, rt_, mz_, problem_) AS TABLE
 WITH chosen AS MATERIALIZED (
-    SELECT run, frame, polarity, scan_type, mobility_calibration, mobility_factor, scan_count,
+    SELECT run, frame, polarity, scan_type, {curve}, {factor}, scan_count,
            _covers(scan_type, mz_lower, mz_upper, mz_) AS covers
-    FROM _frames(names_, level_, rt_) WHERE mobility_calibration IS NOT NULL
+    FROM _frames(names_, level_, rt_) WHERE {curve} IS NOT NULL
 ), units AS MATERIALIZED (
     SELECT run, mobility_unit FROM runs WHERE _is_named(run, names_) AND mobility_unit IS NOT NULL
 ), signal AS (
-    SELECT run, polarity, scan_type, mobility_calibration, scan, sum(intensity) AS total
+    SELECT run, polarity, scan_type, {curve}, scan, sum(intensity) AS total
     FROM _points_within(names_, level_, mz_, NULL::DOUBLE[]) JOIN chosen USING (run, frame)
     GROUP BY ALL
 ), axes AS (
-    SELECT run, polarity, scan_type, mobility_calibration, bool_or(covers) AS covers,
-           (min(mobility_factor) + max(mobility_factor)) / 2 AS factor, max(scan_count) AS scans
+    SELECT run, polarity, scan_type, {curve}, bool_or(covers) AS covers,
+           (min({factor}) + max({factor})) / 2 AS factor, max(scan_count) AS scans
     FROM chosen GROUP BY ALL
 )
 SELECT a.run, m.mobility * a.factor AS mobility, a.polarity, coalesce(sum(total), 0) AS intensity,
        a.scan_type, mobility_unit
 FROM axes a
 JOIN units USING (run)
-JOIN (FROM mobilities WHERE _is_named(run, names_)) m USING (run, mobility_calibration)
-LEFT JOIN signal s ON s.run = a.run AND s.mobility_calibration = a.mobility_calibration
+JOIN (FROM mobilities WHERE _is_named(run, names_)) m USING (run, {curve})
+LEFT JOIN signal s ON s.run = a.run AND s.{curve} = a.{curve}
     AND s.scan = m.scan AND s.polarity IS NOT DISTINCT FROM a.polarity
     AND s.scan_type IS NOT DISTINCT FROM a.scan_type
 WHERE total IS NOT NULL OR (covers AND m.scan < scans)
@@ -35,7 +35,7 @@ UNION ALL BY NAME FROM _refuse((
 ORDER BY run, polarity, scan_type, mobility;
 
 CREATE OR REPLACE MACRO mobilogram(
-    mz, ppm := {ppm}, da := NULL, run := NULL, rt := NULL, ms_level := 1
+    mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, ms_level := 1
 ) AS TABLE
 FROM _mobilogram(
     _run_names(run), ms_level, _range(rt), _mz_window(mz, ppm, da),
@@ -87,14 +87,14 @@ UNION ALL BY NAME FROM _refuse((
 ORDER BY run, polarity, y, x, frame;
 
 CREATE OR REPLACE MACRO ion_image(
-    mz, ppm := {ppm}, da := NULL, run := NULL, mobility := NULL, ms_level := 1
+    mz, ppm := NULL, da := NULL, run := NULL, mobility := NULL, ms_level := 1
 ) AS TABLE
 FROM _ion_image(
     _run_names(run), ms_level, _mz_window(mz, ppm, da), _range(mobility),
     _xic_problem(mz, ppm, da, ms_level, NULL, mobility)
 );
 
--- The Mason-Schamp equation for nitrogen (28.0134 Da) at 305 K, with the reduced mass written out.
+-- The Mason-Schamp equation for nitrogen, with the reduced mass written out.
 CREATE OR REPLACE MACRO ccs(mobility, mz, charge) AS
-18509.8632163405::DOUBLE * abs(charge) * mobility
-* sqrt((1 / (mz::DOUBLE * nullif(abs(charge), 0)) + 1 / 28.0134::DOUBLE) / 305);
+{ccs_constant}::DOUBLE * abs(charge) * mobility
+* sqrt((1 / (mz::DOUBLE * nullif(abs(charge), 0)) + 1 / {gas_mass}::DOUBLE) / {gas_kelvin});

@@ -1,0 +1,99 @@
+"""What a place must offer to hold a dataset, and what follows from that."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from tims2parquet.errors import CorruptDataError, DatasetError
+from tims2parquet.store import layout
+from tims2parquet.store.parquet import require_known_version
+
+
+class FileState(NamedTuple):
+    size: int
+    #: Differs once another file has taken this one's name.
+    stamp: Hashable
+
+
+class Store(ABC):
+    """The files of one dataset, by the keys of `layout`. It can be sent to another process."""
+
+    @abstractmethod
+    def locate(self, key: str = "") -> str:
+        """The whole path of a key, or of the dataset, for query engines and for messages."""
+
+    @abstractmethod
+    def names(self, folder: str) -> Iterator[str]:
+        """What a folder holds, in no order and lazily. A missing folder holds nothing."""
+
+    @abstractmethod
+    def keys_below(self, folder: str) -> Iterator[str]:
+        """The files in a folder, at any depth."""
+
+    @abstractmethod
+    def state(self, key: str) -> FileState | None:
+        """None if there is no such file or folder."""
+
+    @abstractmethod
+    def open(self, key: str) -> pa.NativeFile:
+        """A file for reading. It keeps its contents even if it is replaced meanwhile."""
+
+    def __str__(self) -> str:
+        return self.locate()
+
+    def runs_in(self, folder: str) -> Iterator[str]:
+        """The runs that have a folder in a table or in a work folder, in no order."""
+        return filter(None, map(layout.run_of, self.names(folder)))
+
+    def run_files(self, folder: str) -> list[str]:
+        """The keys in a run's folder of `runs` that are named as we name them."""
+        names = sorted(filter(layout.checksum_in, self.names(folder)))
+        return [layout.key(folder, name) for name in names]
+
+    def is_dataset(self) -> bool:
+        has_runs = any(any(self.runs_in(table)) for table in ("runs", "peaks"))
+        return has_runs or self.state(layout.WORK_FOLDER) is not None
+
+    def checksum(self, key: str) -> str:
+        with self.open(key) as file:
+            return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[None]:
+        """Turn the errors of reading a file into one that names it."""
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid, UnicodeError, CorruptDataError) as error:
+            is_missing = isinstance(error, FileNotFoundError)
+            raise self.damaged(
+                key, "is missing" if is_missing else f"cannot be read: {error}"
+            ) from error
+
+    def damaged(self, key: str, problem: str) -> DatasetError:
+        return DatasetError(
+            f"{self.locate(key)} {problem}. `tims2parquet check` lists what is damaged. Restore "
+            "it, convert its run again with --overwrite, or choose other runs with --run."
+        )
+
+    def parquet(self, key: str, source: pa.NativeFile) -> pq.ParquetFile:
+        """An open file as Parquet, after checking its format version."""
+        file = pq.ParquetFile(source, pre_buffer=False)
+        require_known_version(self.locate(key), file.metadata.metadata or {})
+        return file
+
+    def read(self, key: str, columns: list[str] | None = None) -> pa.Table:
+        with self.reading(key), self.open(key) as source:
+            return self.parquet(key, source).read(columns, use_threads=False)
+
+    def read_row(self, key: str, columns: list[str] | None = None) -> dict[str, Any]:
+        """The one row of a file in `runs`."""
+        rows = self.read(key, columns).to_pylist()
+        if len(rows) != 1:
+            raise self.damaged(key, f"has {len(rows):,} rows instead of one")
+        return rows[0]

@@ -1,0 +1,173 @@
+"""One finished run of a dataset: the files that it lists, and reading exactly those."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from tims2parquet.core import schema
+from tims2parquet.errors import DatasetError, RunReplacedError
+from tims2parquet.store import layout
+from tims2parquet.store.base import Store
+
+#: The columns of `runs` that must be the same throughout a dataset.
+DATASET_WIDE = ("pressure_compensation", "stored_counts", "compact")
+
+
+class OpenFile(NamedTuple):
+    """A Parquet file that any number of threads may read."""
+
+    metadata: pq.FileMetaData
+    source: pa.NativeFile
+
+    def read(self, groups: Iterable[int], columns: list[str] | None = None) -> pa.Table:
+        file = pq.ParquetFile(self.source, metadata=self.metadata, pre_buffer=False)
+        return file.read_row_groups(list(groups), columns, use_threads=False)
+
+    def bounds(self, column: str) -> list[tuple[Any, Any]]:
+        """The least and the greatest value of a column of numbers, in each row group."""
+        place = self.metadata.schema.names.index(column)
+        groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+        statistics = (group.column(place).statistics for group in groups)
+        return [(each.min_raw, each.max_raw) for each in statistics]
+
+
+class Manifest:
+    """What a file in `runs` says of its run. That file's name has its checksum, so this can be
+    kept for as long as the name is there.
+
+    `waiting` are the tables that an interrupted replacement has not moved into place.
+    """
+
+    def __init__(self, store: Store, run: str, key: str, waiting: frozenset[str]) -> None:
+        self.store, self.run, self.key, self.waiting = store, run, key, waiting
+        self._verified: dict[str, list[str]] = {}
+        with store.reading(key), store.open(key) as source:
+            footer = store.parquet(key, source).metadata
+        if footer.num_rows != 1:
+            raise store.damaged(key, f"has {footer.num_rows:,} rows instead of one")
+        # The statistics of a single row are its values, and come with the footer.
+        row = footer.row_group(0)
+        self.settings = {name: _statistic(row, name) for name in DATASET_WIDE}
+        self.files_checksum: str = _statistic(row, "files_checksum")
+        self._listing: dict[str, dict[str, int]] | None = None
+
+    def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:
+        if table in self.waiting:
+            return layout.key(layout.ready_entry(self.run, table), file)
+        return layout.key(layout.run_folder(table, self.run), file)
+
+    def listing(self) -> dict[str, dict[str, int]]:
+        """The size of each file, by table and by its path below the run's folder."""
+        if self._listing is None:
+            key = self.key_of("files")
+            with self.store.reading(key), self.store.open(key) as source:
+                content = source.read_buffer()
+                if xxhash.xxh3_64_hexdigest(content) != self.files_checksum:
+                    raise self.store.damaged(key, "has changed since it was written")
+                file = self.store.parquet(key, pa.BufferReader(content))
+                rows = file.read(["table_name", "file", "byte_count"], use_threads=False)
+            listing = {"files": {layout.SINGLE_FILE: len(content)}}
+            for table, name, size in zip(*rows.to_pydict().values(), strict=True):
+                listing.setdefault(table, {})[name] = size
+            self._listing = listing
+        return self._listing
+
+    def keys(self, table: str, tolerates_cut: bool) -> list[str]:
+        """The files of a table, for an engine to read. They are compared with the list once.
+
+        An engine that itself names a cut-off file can tolerate one, and so fail only the queries
+        that need it.
+        """
+        if table == "runs":
+            return [self.key]
+        if table in self._verified:
+            return self._verified[table]
+        sizes = {self.key_of(table, name): size for name, size in self.listing()[table].items()}
+        is_intact = True
+        for key, size in sizes.items():
+            if (state := self.store.state(key)) is None:
+                raise self.store.damaged(key, "is missing")
+            if state.size != size and (not tolerates_cut or self._is_parquet(key)):
+                raise self.other_file(key, state.size, size)
+            is_intact &= state.size == size
+        return self._verified.setdefault(table, list(sizes)) if is_intact else list(sizes)
+
+    def other_file(self, key: str, size: int, listed: int) -> DatasetError:
+        return self.store.damaged(key, f"has {size:,} bytes, where its run lists {listed:,}")
+
+    def _is_parquet(self, key: str) -> bool:
+        with self.store.reading(key), self.store.open(key) as source:
+            return source.size() > 4 and source.read_at(4, source.size() - 4) == b"PAR1"
+
+
+def _statistic(row: pq.RowGroupMetaData, column: str) -> Any:
+    raw = row.column(_POSITIONS[column]).statistics.min_raw
+    return raw.decode() if isinstance(raw, bytes) else raw
+
+
+_POSITIONS = {name: place for place, name in enumerate(schema.RUNS.names)}
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    """One version of a run. Once the run is replaced, reading raises `RunReplacedError`."""
+
+    manifest: Manifest
+    #: Of its file in `runs`, which is the first that a replacement takes away.
+    stamp: Hashable
+
+    @property
+    def name(self) -> str:
+        return self.manifest.run
+
+    @cached_property
+    def row(self) -> dict[str, Any]:
+        """Its row of `runs`."""
+        with self.unreplaced():
+            return self.manifest.store.read_row(self.manifest.key)
+
+    def keys(self, table: str, tolerates_cut: bool = False) -> list[str]:
+        try:
+            return self.manifest.keys(table, tolerates_cut)
+        except DatasetError:
+            self.require_current()
+            raise
+
+    @contextmanager
+    def open(self, table: str, file: str = layout.SINGLE_FILE) -> Iterator[OpenFile]:
+        """One of the run's files, by its path below the run's folder."""
+        store, key = self.manifest.store, self.manifest.key_of(table, file)
+        with self.unreplaced(), store.reading(key), store.open(key) as source:
+            listed = self.manifest.listing()[table].get(file, 0)
+            if source.size() != listed:
+                raise self.manifest.other_file(key, source.size(), listed)
+            yield OpenFile(store.parquet(key, source).metadata, source)
+
+    def read(self, table: str, columns: list[str] | None = None) -> pa.Table:
+        """The run's rows of a table that has one file for each run."""
+        with self.open(table) as file:
+            return file.read(range(file.metadata.num_row_groups), columns)
+
+    def require_current(self) -> None:
+        state = self.manifest.store.state(self.manifest.key)
+        if state is None or state.stamp != self.stamp:
+            raise RunReplacedError(
+                f"{self.name} in {self.manifest.store} was replaced or removed while it was being "
+                "read. Repeat the query."
+            )
+
+    @contextmanager
+    def unreplaced(self) -> Iterator[None]:
+        """Make sure that what the block read, or failed to read, was this version."""
+        try:
+            yield
+        except DatasetError:
+            self.require_current()
+            raise
+        self.require_current()
