@@ -24,6 +24,7 @@ class ReadOptions:
     stored_counts: bool = False
     approximate_calibration: bool = False
     skip_bad_frames: bool = False
+    acquisition_calibration: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
