@@ -22,6 +22,7 @@ def open_run(
     stored_counts: bool = False,
     approximate_calibration: bool = False,
     skip_bad_frames: bool = False,
+    acquisition_calibration: bool = False,
 ) -> "RawRun":
     """Open a raw run for reading, without converting it.
 
@@ -33,6 +34,7 @@ def open_run(
         approximate_calibration: Accept m/z and 1/K0 from the acquisition range where a calibration
             model is unknown.
         skip_bad_frames: Leave out the frames that cannot be read, instead of raising an error.
+        acquisition_calibration: Leave a later recalibration unapplied.
 
     Example:
         >>> with t2p.open_run("raw/control_dda_1.d") as run:
@@ -40,7 +42,11 @@ def open_run(
         'DDA-PASEF'
     """
     options = ReadOptions(
-        pressure_compensation, stored_counts, approximate_calibration, skip_bad_frames
+        pressure_compensation,
+        stored_counts,
+        approximate_calibration,
+        skip_bad_frames,
+        acquisition_calibration,
     )
     return RawRun(open_with(arguments.path("path", path), options))
 
