@@ -6,6 +6,7 @@ Needs Linux, Python 3.12, the `bench` extra, and about 40 GB of disk at full sca
 import argparse
 import subprocess
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,6 +23,12 @@ SECTIONS = {
     "cohort": "cohort_queries",
     "export": "spectra",
     "codec": "spectra",
+    "dia_tokens": "spectra",
+    "identifications": "identifications",
+    "centroids": "exports",
+    "exports": "exports",
+    "large_exports": "exports",
+    "writers": "exports",
 }
 
 
@@ -34,10 +41,13 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="where to make a temporary folder")
     real_runs = Path(__file__).resolve().parents[2] / "shared" / "runs"
     parser.add_argument("--real-runs", type=Path, default=real_runs, help="left out if absent")
+    parser.add_argument("--keep", action="store_true", help="use --work itself, and keep its runs")
     parser.add_argument("--inside", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if unknown := set(given.sections) - set(SECTIONS):
         parser.error(f"unknown sections: {', '.join(unknown)}")
+    if given.keep and not given.work:
+        parser.error("--keep needs --work")
 
     if given.inside:
         bench = Bench(given.inside, given.real_runs, given.scale, given.seed, given.rounds)
@@ -50,8 +60,11 @@ def main() -> None:
         for k in ("scale", "seed", "rounds", "real_runs")
     ]
     print("| work | ours | beside | times as fast |\n|---|---|---|---|", flush=True)
-    with TemporaryDirectory(dir=given.work) as work:
-        timed_process([*OURS, "demo", Path(work, "warm-up")])
+    if given.keep:
+        given.work.mkdir(exist_ok=True)
+    with nullcontext(given.work) if given.keep else TemporaryDirectory(dir=given.work) as work:
+        with TemporaryDirectory(dir=work) as scratch:
+            timed_process([*OURS, "demo", Path(scratch, "warm-up")])
         # A process for each, so that none inherits another's memory.
         for section in given.sections or SECTIONS:
             command = [sys.executable, __file__, section, f"--inside={work}", *options]

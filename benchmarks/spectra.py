@@ -41,6 +41,16 @@ def export(bench: Bench) -> Iterator[Figure]:
     yield Figure("… from Python", f"{count / python:,.0f} a second")
 
 
+def dia_tokens(bench: Bench) -> Iterator[Figure]:
+    bench.convert(bench.run("dia", 100))
+    command = [*OURS, "tokens", bench.work / "out", "--sql", "FROM spectra"]
+    for label, options in (("profiles", []), ("centroids", ["--centroid"])):
+        trial = partial(timed_process, [*command, *options, "-o", bench.scratch("tokens.csv")])
+        seconds, megabytes = bench.best(ours=trial)["ours"]
+        work = f"Tokens of a whole diaPASEF run of {bench.peaks(100)}, {label}"
+        yield Figure(work, f"{duration(seconds)}, {megabytes:.0f} MB in the largest process")
+
+
 def single_spectra(bench: Bench, dataset: t2p.Dataset) -> Iterator[Figure]:
     """Medians over spectra drawn at random from all runs."""
     listed = dataset.sql("SELECT run, spectrum FROM spectra ORDER BY ALL").fetchall()

@@ -446,13 +446,13 @@ class Dataset:
             run: The run's name.
             spectrum: Its number in the `spectra` table, or its native id.
             mobility: Keep scans apart, each point with its mobility, instead of summing them.
-            centroid: Take the instrument's centroids in place of a profile.
+            centroid: Give the instrument's centroids where they are stored, and otherwise ours.
 
         Example:
             >>> ds.spectrum("control_dda_1", "precursor=1").ms_level
             2
         """
-        from tims2parquet.spectra.pipeline import SpectrumOptions
+        from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.stored import read_spectrum
 
         how, name = SpectrumOptions(mobility, centroid), self.run_name(run)
@@ -464,6 +464,8 @@ class Dataset:
         *,
         mobility: bool = False,
         centroid: bool = False,
+        ms_level: int | None = None,
+        refine_precursors: bool = False,
         threads: int | None = None,
     ) -> pa.RecordBatchReader:
         """Stream spectra, each once, in the order of run and spectrum.
@@ -475,7 +477,9 @@ class Dataset:
             rows: A query, a DuckDB relation or a dataframe with `run` and one of `spectrum`,
                 `native_id` and `frame` (with `scan`, for peaks). By default, every spectrum.
             mobility: Keep scans apart, and add the list `peak_mobility`.
-            centroid: Take the instrument's centroids in place of a profile.
+            centroid: Give the instrument's centroids where they are stored, and otherwise ours.
+            ms_level: Only the spectra of this level, 1 or 2.
+            refine_precursors: Measure each precursor's m/z again in the MS1 frames.
             threads: How many threads read. By default there is one for each core.
 
         Example:
@@ -483,12 +487,105 @@ class Dataset:
             >>> len(table), table.column_names[-2:]
             (3, ['mz', 'intensity'])
         """
-        from tims2parquet.spectra.pipeline import SpectrumOptions, as_reader
+        from tims2parquet.spectra.batches import as_reader
+        from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.stored import stored_batches
 
-        how, threads = SpectrumOptions(mobility, centroid), thread_count(threads)
+        how, level = (
+            SpectrumOptions(mobility, centroid, refine_precursors),
+            arguments.level(ms_level),
+        )
+        threads, wanted = thread_count(threads), self._identify(rows, _callers_variables())
+        return as_reader(stored_batches(wanted, how, threads, level), how, with_run=True)
+
+    def summed_spectrum(
+        self,
+        run: str,
+        rt: Range | None = None,
+        mobility: Range | None = None,
+        background: Range | None = None,
+        *,
+        centroid: bool = False,
+        ms_level: int | None = None,
+        polarity: str | None = None,
+        precursor: float | None = None,
+    ) -> "Spectrum":
+        """The sum of a run's spectra over a range of time, or over all the pixels of an image.
+
+        Args:
+            run: The run's name.
+            rt: Retention times in seconds, as (lower, upper). Both are included. By default, all.
+            mobility: Mobilities in the run's unit, as (lower, upper). Both are included.
+            background: Times whose mean spectrum is subtracted from each spectrum of the sum.
+            centroid: Pick the peaks of the sum.
+            ms_level: 1 or 2. By default 2 with a precursor, and otherwise the lowest in the range.
+            polarity: "+" or "-". It is needed where the range has both.
+            precursor: Only the spectra whose isolation window holds this m/z.
+
+        Example:
+            >>> ds.summed_spectrum("control_dda_1", rt=(49, 73), background=(0, 20)).ms_level
+            1
+        """
+        from tims2parquet.spectra.averaging import Region, summed_spectrum
+        from tims2parquet.spectra.lookup import Wanted
+        from tims2parquet.spectra.stored import StoredSource
+
+        region, name = (
+            Region(rt, mobility, background, ms_level, polarity, precursor),
+            self.run_name(run),
+        )
+        centroid = arguments.flag("centroid", centroid)
+
+        def summed(queries: Queries) -> "Spectrum":
+            source = StoredSource(Wanted.all_of(queries.snapshot.run(name)))
+            return summed_spectrum(source, region, centroid, thread_count(None))
+
+        return self._answer(name, summed)
+
+    def export(
+        self,
+        path: AnyPath,
+        rows: Any = None,
+        *,
+        ms_level: int | None = None,
+        centroid: bool = True,
+        mobility: bool = False,
+        top_n: int | None = None,
+        min_intensity: float | None = None,
+        refine_precursors: bool = False,
+        threads: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> list[Path]:
+        """Write spectra as MGF, MSP, mzML, imzML or Parquet, and list the files.
+
+        Args:
+            path: A name that ends in .mgf, .msp, .mzML, .mzML.gz, .imzML or .parquet. With
+                `{run}` in it, each run has a file of its own.
+            rows: A query, a DuckDB relation or a dataframe, as for `spectra`, or one `Spectrum`.
+                By default, every spectrum.
+            ms_level: 1 or 2. By default MGF and MSP take MS/MS, and the others both.
+            centroid: Write centroids. False writes profiles, where the run has them.
+            mobility: Give each peak its mobility. MGF and MSP have no place for it.
+            top_n: Keep only this many of the most intense peaks of each spectrum.
+            min_intensity: Keep only the peaks of at least this intensity.
+            refine_precursors: Measure each precursor's m/z again in the MS1 frames.
+            threads: How many threads read. By default there is one for each core, up to four.
+            progress: A function that is told how many spectra are written, and of how many.
+
+        Example:
+            >>> ds.export("{run}.mgf", "FROM spectra WHERE precursor_charge = 2")[0].name
+            'control_dda_1.mgf'
+        """
+        from tims2parquet.export.files import Choice, Export
+        from tims2parquet.spectra.processing import SpectrumOptions
+        from tims2parquet.spectra.spectrum import Spectrum
+
+        how = SpectrumOptions(mobility, centroid, refine_precursors, top_n, min_intensity)
+        export = Export(path, ms_level, how, threads, progress)
+        if isinstance(rows, Spectrum):
+            return export.write([Choice.of_spectrum(rows)], are_chosen=True)
         wanted = self._identify(rows, _callers_variables())
-        return as_reader(stored_batches(wanted, how, threads), how, with_run=True)
+        return export.write([Choice.of_stored(each) for each in wanted], rows is not None)
 
     def tokens(
         self,
@@ -510,7 +607,7 @@ class Dataset:
             compression: "z" for zlib, "r" for none, "b" for Brotli, or "auto" for the shortest.
             top_n: Keep only this many of the most intense points, and say so in the token.
             mobility: Keep scans apart, each point with its mobility, instead of summing them.
-            centroid: Take the instrument's centroids in place of a profile.
+            centroid: Give the instrument's centroids where they are stored, and otherwise ours.
             url: Give links: this address, with the token as its fragment.
             threads: How many threads or processes encode. By default, one for each core.
 
@@ -519,7 +616,7 @@ class Dataset:
             ['run', 'spectrum', 'native_id', 'token']
         """
         from tims2parquet.export.tokens import export_tokens
-        from tims2parquet.spectra.pipeline import SpectrumOptions
+        from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.spectrum import TokenOptions
 
         how, threads = SpectrumOptions(mobility, centroid), thread_count(threads)
@@ -576,6 +673,10 @@ class Dataset:
         return ask(self.queries(names))
 
     def _identify(self, rows: Any, variables: Mapping[str, Any]) -> "list[Wanted]":
+        if rows is None:
+            from tims2parquet.spectra.lookup import Wanted
+
+            return [Wanted.all_of(run) for run in self._snapshot().runs.values()]
         from tims2parquet.spectra.identifying import identify_spectra
 
         return self._answer(None, lambda queries: identify_spectra(queries, rows, variables))

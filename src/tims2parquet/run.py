@@ -1,6 +1,6 @@
 """A raw run, open for reading."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
@@ -141,7 +141,13 @@ class RawRun:
         return stream_points(self._reader, "centroids", frames, True, threads)
 
     def spectra(
-        self, *, mobility: bool = False, centroid: bool = False, threads: int | None = None
+        self,
+        *,
+        mobility: bool = False,
+        centroid: bool = False,
+        ms_level: int | None = None,
+        refine_precursors: bool = False,
+        threads: int | None = None,
     ) -> pa.RecordBatchReader:
         """Stream one row for each spectrum: the columns of `spectra`, and its arrays as lists.
 
@@ -149,19 +155,69 @@ class RawRun:
 
         Args:
             mobility: Keep scans apart, and add the list `peak_mobility`.
-            centroid: Take the instrument's centroids in place of a profile.
+            centroid: Give the instrument's centroids where they are stored, and otherwise ours.
+            ms_level: Only the spectra of this level, 1 or 2.
+            refine_precursors: Measure each precursor's m/z again in the MS1 frames.
             threads: How many threads decode. By default there is one for each core.
 
         Example:
             >>> run.spectra().read_next_batch()["native_id"][0].as_py()
             'frame=1'
         """
-        from tims2parquet.spectra.pipeline import SpectrumOptions, as_reader, read_batches
+        from tims2parquet.spectra.batches import as_reader
+        from tims2parquet.spectra.pipeline import open_stream
+        from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.raw import RawSource
 
-        options = SpectrumOptions(mobility, centroid)
-        batches = read_batches(RawSource(self._reader), options, thread_count(threads))
-        return as_reader(batches, options, with_run=False)
+        how = SpectrumOptions(mobility, centroid, refine_precursors)
+        stream = open_stream(RawSource(self._reader).at_level(arguments.level(ms_level)), how)
+        return as_reader(stream.batches(thread_count(threads)), how, with_run=False)
+
+    def export(
+        self,
+        path: AnyPath,
+        rows: str | None = None,
+        *,
+        ms_level: int | None = None,
+        centroid: bool = True,
+        mobility: bool = False,
+        top_n: int | None = None,
+        min_intensity: float | None = None,
+        refine_precursors: bool = False,
+        threads: int | None = None,
+        progress: Callable[[int, int], object] | None = None,
+    ) -> list[Path]:
+        """Write spectra as `Dataset.export` does, without converting the run.
+
+        Args:
+            path: A name that ends in .mgf, .msp, .mzML, .mzML.gz, .imzML or .parquet.
+            rows: A query on the run's `spectra`, `selections` and `frames`. By default, all.
+            ms_level: 1 or 2. By default MGF and MSP take MS/MS, and the others both.
+            centroid: Write centroids. False writes profiles, where the run has them.
+            mobility: Give each peak its mobility. MGF and MSP have no place for it.
+            top_n: Keep only this many of the most intense peaks of each spectrum.
+            min_intensity: Keep only the peaks of at least this intensity.
+            refine_precursors: Measure each precursor's m/z again in the MS1 frames.
+            threads: How many threads read. By default there is one for each core, up to four.
+            progress: A function that is told how many spectra are written, and of how many.
+
+        Example:
+            >>> run.export("{run}.mzML")[0].name
+            'control_dda_1.mzML'
+        """
+        from tims2parquet.export.files import Choice, Export
+        from tims2parquet.spectra.processing import SpectrumOptions
+        from tims2parquet.spectra.raw import RawSource
+        from tims2parquet.spectra.source import Source
+
+        how = SpectrumOptions(mobility, centroid, refine_precursors, top_n, min_intensity)
+        export = Export(path, ms_level, how, threads, progress)
+        source: Source = RawSource(self._reader)
+        if rows is not None:
+            from tims2parquet.spectra.raw_queries import matching
+
+            source = matching(source, arguments.text("rows", rows))
+        return export.write([Choice.of_source(source)], rows is not None)
 
     def close(self) -> None:
         """Release the run's files. A `with` block does so at its end.

@@ -51,16 +51,19 @@ def keys(tokens):
     return [(row["run"], row["spectrum"]) for row in tokens.read_all().to_pylist()]
 
 
-def test_every_term_is_in_the_published_vocabulary():
-    published = {}
+def test_every_term_is_in_the_published_vocabulary_and_not_obsolete():
+    published, whole = {}, ""
     for name in ("psi-ms", "unit"):
         packed = files("psims.controlled_vocabulary") / "vendor" / f"{name}.obo.gz"
         text = gzip.decompress(packed.read_bytes()).decode()
+        whole += text
         published |= dict(re.findall(r"^id: (\S+)\s+name: (.*?)\s*$", text, re.MULTILINE))
     # The imaging vocabulary is not among those that psims carries.
     ours = {
         accession: name for accession, name in NAMES.items() if not accession.startswith("IMS:")
     }
+    obsolete = re.findall(r"^id: (\S+)\s(?:(?!^id: ).)*?^is_obsolete: true", whole, re.M | re.S)
+    assert "MS:1000552" in obsolete and not ours.keys() & set(obsolete)
     assert {a: published[a].lower() for a in ours} == {a: name.lower() for a, name in ours.items()}
 
 
@@ -104,8 +107,9 @@ def test_options_choose_the_arrays(dataset):
     assert profile.intensity.min() == 0 and "profile spectrum" in named(profile.params)
     assert lines.intensity.min() > 0 and "centroid spectrum" in named(lines.params)
     assert {"position x", "position y"} <= named(lines.scans[0].params).keys()
-    with pytest.raises(t2p.QueryError, match="without instrument centroids"):
-        decoded("dia", centroid=True)
+    picked = decoded("dia", centroid=True, mobility=True)
+    assert "centroid spectrum" in named(picked.params) and "MS:1003006" in picked.arrays
+    assert "area peak picking" in named(picked.processing[-1].params)
     with pytest.raises(t2p.QueryError, match="no ion mobility"):
         decoded("image", mobility=True)
 

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 import typer
 
 from tims2parquet._version import __version__
-from tims2parquet.cli import convert, decode, demo, inspect, plot, sql, tokens, xic
+from tims2parquet.cli import convert, decode, demo, export, inspect, plot, sql, tokens, xic
 from tims2parquet.cli.signals import stopping_on_signals
 from tims2parquet.cli.startup import start_quickly
 from tims2parquet.cli.terminal import report
@@ -23,6 +23,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "check": inspect.check,
     "sql": sql.sql,
     "xic": xic.xic,
+    "export": export.export,
     "tokens": tokens.tokens,
     "decode": decode.decode,
     "plot": plot.plot,

@@ -45,7 +45,7 @@ def tokens(
         bool, typer.Option("--mobility", help="Keep scans apart, with each point's mobility.")
     ] = False,
     centroid: Annotated[
-        bool, typer.Option("--centroid", help="Take the instrument's centroids.")
+        bool, typer.Option("--centroid", help="Give centroids in place of a profile.")
     ] = False,
     url: Annotated[
         str | None, typer.Option(metavar="BASE", help="Give links: BASE, # and the token.")

@@ -12,8 +12,9 @@ from tims2parquet.core.arrays import arrow, split_by_weight
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.processes import can_start_processes, process_pool
 from tims2parquet.core.threads import map_in_order, submit_in_order
+from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.lookup import Wanted
-from tims2parquet.spectra.pipeline import Batch, SpectrumOptions
+from tims2parquet.spectra.processing import SpectrumOptions
 from tims2parquet.spectra.spectrum import TokenOptions, make_token
 from tims2parquet.spectra.stored import stored_batches
 from tims2parquet.store.snapshots import Snapshot
@@ -60,9 +61,9 @@ def _encoded(
 ) -> Iterator[pa.RecordBatch]:
     encode = partial(_encode, options)
     tasks = (
-        batch.part(part)
+        batch.take(part)
         for batch in batches
-        for part in split_by_weight(np.diff(batch.arrays.offsets) + _HEADER_POINTS, _TASK_POINTS)
+        for part in split_by_weight(batch.arrays.counts + _HEADER_POINTS, _TASK_POINTS)
     )
     if threads > 1 and count >= _WORTH_PROCESSES and can_start_processes():
         with process_pool(threads) as pool:

@@ -54,7 +54,9 @@ def _compare_source(
         return findings
     converted = RunFinder(store).snapshot([name]).run(name)
     row = converted.row
-    options = ReadOptions(**{field.name: row.get(field.name, False) for field in fields(ReadOptions)})
+    options = ReadOptions(
+        **{field.name: row.get(field.name, False) for field in fields(ReadOptions)}
+    )
     with open_with(source.path, options) as run:
         difference = next(_differences(converted, run, threads), None)
     if difference:

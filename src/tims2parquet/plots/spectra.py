@@ -1,6 +1,6 @@
 """One spectrum."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,12 +8,17 @@ from numpy.typing import NDArray
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import Range
 from tims2parquet.dataset import Dataset
+from tims2parquet.errors import UsageError
 from tims2parquet.plots import figures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from tims2parquet.spectra.spectrum import Spectrum
+
+# More than any picture can show.
+_MOST_STICKS = 20_000
 _MOST_LABELS = 8
 _LABEL_SPACING = 0.08
 _LEAST_LABELLED = 0.05
@@ -22,27 +27,43 @@ _LEAST_LABELLED = 0.05
 def spectrum(
     dataset: Dataset,
     run: str,
-    spectrum: int | str,
+    spectrum: int | str | None = None,
     *,
+    rt: Range | None = None,
+    mobility: Range | None = None,
+    background: Range | None = None,
+    ms_level: int | None = None,
+    polarity: str | None = None,
+    precursor: float | None = None,
     mz_range: Range | None = None,
     centroid: bool = False,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """A spectrum by its number or native id, with the m/z of its strongest peaks.
+    """One spectrum or a sum of spectra, with the m/z of its strongest peaks.
 
     Args:
         dataset: An open dataset.
         run: The run's name.
         spectrum: Its number in the `spectra` table, or its native id.
+        rt: Sum these seconds instead, as (lower, upper). With neither, an image is summed.
+        mobility: Sum only these mobilities, as (lower, upper).
+        background: Subtract the mean spectrum of these seconds from each spectrum of the sum.
+        ms_level: The level to sum. By default 2 with a precursor, and otherwise the lowest.
+        polarity: The polarity to sum, "+" or "-". It is needed where the range has both.
+        precursor: Sum only the spectra whose isolation window holds this m/z.
         mz_range: The m/z axis, as (lower, upper). By default, the whole spectrum.
-        centroid: Show the instrument's centroids in place of a profile.
+        centroid: Show centroids in place of a profile.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
         >>> figure = t2p.plots.spectrum(ds, "control_dda_1", "precursor=1")
     """
+    from tims2parquet.spectra.source import is_quadrupole
+
+    region: dict[str, Any] = {"rt": rt, "mobility": mobility, "background": background}
+    region |= {"ms_level": ms_level, "polarity": polarity, "precursor": precursor}
+    found = _chosen(dataset, run, spectrum, region, centroid).with_zeros()
     ax = figures.axes(ax)
-    found = dataset.spectrum(run, spectrum, centroid=centroid).with_zeros()
     mz_range = arguments.bounds("mz_range", mz_range)
     lower, upper = arguments.closed(mz_range)
     is_shown = (found.mz >= lower) & (found.mz <= upper)
@@ -51,21 +72,66 @@ def spectrum(
     if found.representation == schema.PROFILE and found.frame_row["sample_count"] is not None:
         ax.plot(mz, intensity, linewidth=0.8)
     else:
-        ax.vlines(mz, 0, intensity, linewidth=0.8)
+        ax.vlines(*_sticks(mz, intensity), linewidth=0.8)
     ax.margins(x=0.04, y=0.08)
     if mz_range is not None:
         ax.set_xlim(*mz_range)
     figures.style_intensity_axis(ax)
-    _label_peaks(ax, mz, intensity)
-    title = f"{found.run}, {found.native_id}: MS{found.ms_level}"
-    if precursor := found.precursor_mz or found.isolation_mz:
-        title += f" of m/z {precursor:.{4 if found.precursor_charge else 2}f}"
-        title += f" (charge {found.precursor_charge})" if found.precursor_charge else ""
-    title += f" at {found.rt:.1f} s" + ", incomplete" * bool(found.incomplete)
+    is_coarse = is_quadrupole(found.run_row)
+    _label_peaks(ax, mz, intensity, 1 if is_coarse else 3)
+    title = _title(found, is_coarse, region)
     return figures.finished(ax, title, figures.MZ_LABEL, figures.INTENSITY_LABEL)
 
 
-def _label_peaks(ax: "Axes", mz: NDArray[np.float64], intensity: NDArray[np.float64]) -> None:
+def _chosen(
+    dataset: Dataset, run: str, spectrum: int | str | None, region: dict[str, Any], centroid: bool
+) -> "Spectrum":
+    if spectrum is not None:
+        if given := [name for name, value in region.items() if value is not None]:
+            raise UsageError(f"{given[0]} is for a sum of spectra. Leave out it or the spectrum.")
+        return dataset.spectrum(run, spectrum, centroid=centroid)
+    if region["rt"] is None and not dataset.queries(run).snapshot.run(run).row["maldi_spots"]:
+        raise UsageError(
+            "Give one spectrum with --spectrum, or times to sum with --rt (in Python, spectrum "
+            "or rt)."
+        )
+    return dataset.summed_spectrum(run, centroid=centroid, **region)
+
+
+def _title(found: "Spectrum", is_coarse: bool, region: dict[str, Any]) -> str:
+    settings: dict[str, Any] = {p.name: p.value for s in found.processing for p in s.user_params}
+    count, frame = settings.get("spectra summed"), found.frame_row
+    title = f"{found.run}{'' if count else f', {found.native_id}'}: MS{found.ms_level}"
+    if precursor := found.precursor_mz or found.isolation_mz:
+        title += f" of m/z {precursor:.{1 if is_coarse else 4 if found.precursor_charge else 2}f}"
+        title += f" (charge {found.precursor_charge})" if found.precursor_charge else ""
+    if count:
+        title += f", sum of {count:,} {'spectra' if count > 1 else 'spectrum'}"
+        if not found.run_row["maldi_spots"]:
+            title += (
+                f" from {settings['first scan time']:.1f} to {settings['last scan time']:.1f} s"
+            )
+        if region["mobility"] is not None:
+            title += ", mobility {:g} to {:g}".format(*arguments.closed(tuple(region["mobility"])))
+        title += ", less background" * (region["background"] is not None)
+    elif frame["x"] is not None:
+        title += f" at pixel ({frame['x']}, {frame['y']})"
+    else:
+        title += f" at spot {frame['spot']}" if frame["spot"] else f" at {found.rt:.1f} s"
+    return title + ", incomplete" * bool(found.incomplete)
+
+
+def _sticks(mz: NDArray[np.float64], intensity: NDArray[np.float64]) -> tuple[Any, int, Any]:
+    """The tallest in each narrow column, since a sum can have a stick in every bin."""
+    if len(mz) > _MOST_STICKS:
+        starts = np.unique(np.searchsorted(mz, np.linspace(mz[0], mz[-1], _MOST_STICKS)))
+        mz, intensity = mz[starts], np.maximum.reduceat(intensity, starts)
+    return mz, 0, intensity
+
+
+def _label_peaks(
+    ax: "Axes", mz: NDArray[np.float64], intensity: NDArray[np.float64], decimals: int
+) -> None:
     if not len(mz):
         ax.text(0.5, 0.5, "No peaks", transform=ax.transAxes, ha="center")
         return
@@ -79,7 +145,7 @@ def _label_peaks(ax: "Axes", mz: NDArray[np.float64], intensity: NDArray[np.floa
         # A taller neighbour would run through the label.
         if intensity[distance < spacing / 2].max() <= intensity[top]:
             ax.annotate(
-                f"{mz[top]:.3f}",
+                f"{mz[top]:.{decimals}f}",
                 (mz[top], intensity[top]),
                 xytext=(0, 2),
                 textcoords="offset points",

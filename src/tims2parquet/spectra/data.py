@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tims2parquet.spectra.processing import Steps
+
+#: The native id of a sum over a range of frames starts with this.
+SUM_PREFIX = "frames="
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SpectrumData:
@@ -24,3 +29,5 @@ class SpectrumData:
     row: dict[str, Any] = field(default_factory=dict)
     frame_row: dict[str, Any] = field(default_factory=dict)
     run_row: dict[str, Any] = field(default_factory=dict)
+    #: What was done to it after reading.
+    processing: Steps = ()

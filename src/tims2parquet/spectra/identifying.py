@@ -30,10 +30,8 @@ _SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
 
 
 def identify_spectra(queries: Queries, rows: Any, variables: Mapping[str, Any]) -> list[Wanted]:
-    """The spectra of each run that `rows` name, in the order of the runs. None names them all."""
+    """The spectra of each run that `rows` name, in the order of the runs."""
     snapshot = queries.snapshot
-    if rows is None:
-        return [Wanted(run, np.arange(run.row["spectrum_count"])) for run in snapshot.runs.values()]
     with queries.explaining():
         if isinstance(rows, str):
             relation = queries.sql(arguments.text("rows", rows), None, variables)

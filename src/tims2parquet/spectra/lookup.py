@@ -21,6 +21,21 @@ class Wanted:
     spectra: NDArray[np.int64]
     whole_frames: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
 
+    @classmethod
+    def all_of(cls, run: StoredRun) -> "Wanted":
+        return cls(run, np.arange(run.row["spectrum_count"]))
+
+    def levels(self) -> NDArray[Any]:
+        """The MS level of each spectrum and whole frame."""
+        levels = viewed(self.run.read("spectra", ["ms_level"])["ms_level"])[self.spectra]
+        if not len(self.whole_frames):
+            return levels
+        frames = rows_with(self.run, "frames", "frame", self.whole_frames)
+        return np.concatenate([levels, viewed(frames["ms_level"])])
+
+    def __len__(self) -> int:
+        return len(self.spectra) + len(self.whole_frames)
+
 
 def rows_with(run: StoredRun, table: str, column: str, values: NDArray[Any]) -> pa.Table:
     """The rows whose `column` is among `values`, each of which must occur."""

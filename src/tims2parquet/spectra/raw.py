@@ -27,6 +27,9 @@ class RawSource(Source):
         summary = summarise(reader.header, reader.frames, count_spectra(self.spectra))
         self.run_row = dict.fromkeys(schema.RUNS.names) | summary | asdict(reader.options)
 
+    def whole_run(self) -> Source:
+        return self
+
     def point_counts(self, table: str) -> NDArray[np.int64]:
         return self._reader.estimated_points(table)
 
@@ -47,4 +50,4 @@ class RawSource(Source):
             for table, row in request.tables_and_rows()
         ]
         skipped = [finding.frame for finding in bad_frames]
-        return FramePoints(offsets_of(counts), buffer.filled, skipped)
+        return FramePoints(offsets_of(counts), buffer.filled, skipped, True)

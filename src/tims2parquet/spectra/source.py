@@ -1,13 +1,19 @@
 """What the spectrum pipeline needs of one run, whether it is raw or converted."""
 
+import copy
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tims2parquet.core import schema
+from tims2parquet.core.arrays import arrow, numbers, ranges, viewed
+from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.core.points import Axes, Columns
 from tims2parquet.errors import Tims2ParquetError
 
@@ -34,6 +40,20 @@ class FramePoints(NamedTuple):
     columns: Columns
     #: The ids of frames that could not be read, and were left empty.
     skipped: list[int | None]
+    #: Whether all the points of a frame are in the order of `scan`.
+    in_scan_order: bool
+
+    def fill_absent(
+        self, request: Request, axes: Axes
+    ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Which frames have a `tof`, and which a `scan`. The others get -1 and 0 for them."""
+        has_tof = axes.mz.sampled[request.rows] & ~request.from_centroids
+        has_scan = axes.has_scan[request.rows] & ~request.from_centroids
+        scan, tof, _, _ = self.columns
+        for column, is_filled, absent in ((tof, has_tof, -1), (scan, has_scan, 0)):
+            if not is_filled.all():
+                column[np.repeat(~is_filled, np.diff(self.offsets))] = absent
+        return has_tof, has_scan
 
 
 class Source(ABC):
@@ -49,6 +69,31 @@ class Source(ABC):
     #: Their rows of `selections` in the same order, with `spectrum` as the position in `spectra`.
     selections: pa.Table
 
+    @property
+    def is_quadrupole(self) -> bool:
+        return is_quadrupole(self.run_row)
+
+    def only(self, positions: NDArray[np.int64]) -> Self:
+        """The same source with just these rows of `spectra`, in this order."""
+        owners, narrower = viewed(self.selections["spectrum"]), copy.copy(self)
+        starts = np.searchsorted(owners, np.arange(len(self.spectra) + 1))
+        counts = np.diff(starts)[positions]
+        narrower.spectra = self.spectra.take(arrow(positions))
+        narrower.selections = schema.with_columns(
+            self.selections.take(arrow(ranges(starts[positions], counts))),
+            spectrum=np.repeat(np.arange(len(positions)), counts),
+        )
+        return narrower
+
+    def at_level(self, ms_level: int | None) -> Self:
+        if ms_level is None:
+            return self
+        return self.only(np.flatnonzero(viewed(self.spectra["ms_level"]) == ms_level))
+
+    @abstractmethod
+    def whole_run(self) -> "Source":
+        """A source that can read any frame that feeds a spectrum of this run."""
+
     @abstractmethod
     def point_counts(self, table: str) -> NDArray[np.int64]:
         """About how many points each frame has in a table; -1 if it takes no part in it."""
@@ -62,3 +107,22 @@ class Source(ABC):
     @abstractmethod
     def refusal(self, problem: str) -> Tims2ParquetError:
         """The error that says of this run that it has a `problem`."""
+
+
+def is_quadrupole(run_row: dict[str, Any]) -> bool:
+    """Whether the run's analyser tells apart only whole m/z values."""
+    details = run_row["details"] or {}
+    details = json.loads(details) if isinstance(details, str) else details
+    return "quadrupole" in (details.get("analyser") or "")
+
+
+def scan_ranges(selections: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The first scan of each selection and the one past its last, also where there are no scans."""
+    return (
+        numbers(selections["scan_begin"], np.int64),
+        numbers(selections["scan_end"], np.int64, null=MAX_SCANS_PER_FRAME + 1),
+    )
+
+
+def is_among(texts: pa.ChunkedArray, *values: str) -> NDArray[np.bool_]:
+    return numbers(pc.is_in(texts, value_set=arrow(values)), np.bool_)

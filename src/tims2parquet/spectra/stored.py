@@ -13,9 +13,11 @@ from tims2parquet.core.arrays import arrow, numbers, offsets_of, positions_in, v
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.points import Axes, Columns
 from tims2parquet.errors import QueryError
+from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.blocks import GroupedBlock
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, rows_with
-from tims2parquet.spectra.pipeline import Batch, SpectrumOptions, read_batches
+from tims2parquet.spectra.pipeline import open_stream
+from tims2parquet.spectra.processing import SpectrumOptions
 from tims2parquet.spectra.source import FramePoints, Request, Source
 from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.store.runs import StoredRun
@@ -46,6 +48,9 @@ class StoredSource(Source):
         for table, (count_column, file_column) in schema.POINT_COLUMNS.items():
             self._counts[table] = numbers(self.frames[count_column], np.int64)
             self._files[table] = self.frames[file_column].to_pylist()
+
+    def whole_run(self) -> Source:
+        return StoredSource(Wanted.all_of(self._stored))
 
     def point_counts(self, table: str) -> NDArray[np.int64]:
         counts = self._counts[table]
@@ -97,7 +102,7 @@ def _gather(
     for k, home in enumerate(homes):
         if home:
             home[0].copy_frame(home[1], columns.between(offsets[k], offsets[k + 1]))
-    return FramePoints(offsets, columns, [])
+    return FramePoints(offsets, columns, [], False)
 
 
 def _index(wanted: Wanted) -> tuple[pa.Table, pa.Table]:
@@ -116,11 +121,12 @@ def _index(wanted: Wanted) -> tuple[pa.Table, pa.Table]:
     return spectra, selections
 
 
-def stored_batches(wanted: Iterable[Wanted], how: SpectrumOptions, threads: int) -> Iterator[Batch]:
+def stored_batches(
+    wanted: Iterable[Wanted], how: SpectrumOptions, threads: int, ms_level: int | None = None
+) -> Iterator[Batch]:
     """The wanted spectra of each run in turn."""
-    for each in wanted:
-        if len(each.spectra) or len(each.whole_frames):
-            yield from read_batches(StoredSource(each), how, threads)
+    for each in filter(len, wanted):
+        yield from open_stream(StoredSource(each).at_level(ms_level), how).batches(threads)
 
 
 def read_spectrum(run: StoredRun, spectrum: int | str, how: SpectrumOptions) -> Spectrum:

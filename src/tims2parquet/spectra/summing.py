@@ -1,21 +1,19 @@
-"""Spectra from the points of frames: the one place where points are summed."""
+"""Spectra from the points of frames: the one place where a spectrum's points are summed."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import pooled, ranges
+from tims2parquet.core.arrays import pooled
 from tims2parquet.core.kernels import kernel
 from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.core.points import Axes
+from tims2parquet.spectra.arrays import Spectra
 from tims2parquet.spectra.source import FramePoints, Request
 
-# Multiplying a single set bit by this de Bruijn number puts a different value into the top six bits
-# for each position, so a table of 64 entries gives the position.
-_DE_BRUIJN = 0x03F79D71B4CB0A89
-_BIT_POSITIONS = np.argsort([(_DE_BRUIJN << bit) % 2**64 >> 58 for bit in range(64)])
+# A point is sorted as one number: its `tof` above, and its place among the points below.
+_PLACE_BITS, _PLACE_MASK = np.uint64(32), np.uint64(2**32 - 1)
 
 
 class Selections(NamedTuple):
@@ -28,179 +26,164 @@ class Selections(NamedTuple):
     scan_end: NDArray[np.int64]
 
 
-@dataclass(frozen=True)
-class Spectra:
-    """The arrays of some spectra, end to end; spectrum k is `offsets[k]:offsets[k + 1]`."""
-
-    offsets: NDArray[np.int64]
-    mz: NDArray[np.float64]
-    intensity: NDArray[np.float64]
-    #: -1 in peak lists.
-    tof: NDArray[np.int32]
-    #: NaN where a frame has no mobility; None where spectra are summed over it.
-    mobility: NDArray[np.float64] | None
-
-    def part(self, spectra: slice) -> "Spectra":
-        offsets = self.offsets[spectra.start : spectra.stop + 1]
-        points = slice(offsets[0], offsets[-1])
-        mobility = None if self.mobility is None else self.mobility[points]
-        return Spectra(
-            offsets - offsets[0],
-            self.mz[points],
-            self.intensity[points],
-            self.tof[points],
-            mobility,
-        )
-
-
 def sum_spectra(
     points: FramePoints, request: Request, selections: Selections, axes: Axes, by_scan: bool
 ) -> Spectra:
     """Add up the intensities of equal `tof`, or of equal `tof` and `scan`, in each spectrum.
 
-    A spectrum takes the calibration of its first frame. A peak list is only sorted.
+    A peak list is only sorted. Points with a `tof` are left without their `mz`.
     """
     scan, tof, listed_mz, stored = points.columns
-    has_tof = axes.mz.sampled[request.rows] & ~request.from_centroids
-    has_scan = axes.has_scan[request.rows] & ~request.from_centroids
-    counts, firsts = np.diff(points.offsets), selections.frame[selections.offsets[:-1]]
-    for column, is_filled, absent in ((tof, has_tof, -1), (scan, has_scan, 0)):
-        if not is_filled.all():
-            column[np.repeat(~is_filled, counts)] = absent
-
+    has_tof, has_scan = points.fill_absent(request, axes)
+    firsts = selections.frame[selections.offsets[:-1]]
+    spans = np.empty((len(selections.frame), 3), np.int64)
+    _locate(points.offsets, scan, points.in_scan_order, *selections[1:], spans)
+    most = int(np.add.reduceat(spans[:, 2], selections.offsets[:-1]).max()) + 1
+    room = int(spans[:, 2].sum()) + 1
+    keys, intensity = pooled(room, np.uint64), pooled(room, np.float64)
     offsets = np.zeros(len(firsts) + 1, np.int64)
-    members = pooled(int(counts[selections.frame].sum()) + 1, np.uint32)
-    _select(points.offsets, scan, *selections, members, offsets)
-    _sort_by_tof(
-        members, offsets, has_tof[firsts], tof, min(int(tof.max(initial=0)), MAX_TOF_INDEX)
+    digit_bits = (min(int(tof.max(initial=1)), MAX_TOF_INDEX).bit_length() + 1) // 2
+    _sum(
+        selections,
+        spans,
+        has_tof[firsts],
+        (scan, tof, stored),
+        by_scan,
+        digit_bits,
+        pooled(2 * most, np.uint64),
+        (keys, intensity, offsets),
     )
-    if (lists := np.flatnonzero(~has_tof[firsts])).size:
-        _sort_by_mz(members, offsets[lists], np.diff(offsets)[lists], listed_mz)
-    intensity = pooled(offsets[-1], np.float64)
-    _add_up(members, offsets, tof, scan, stored, by_scan, intensity)
-
-    members, rows = members[: offsets[-1]], request.rows[firsts]
-    tof = tof.take(members)
-    mz = tof.astype(np.float64)
-    axes.mz.convert(rows, offsets, mz)
-    if lists.size:
-        mz = np.where(tof < 0, listed_mz[members], mz)
-    mobility = None
+    count = offsets[-1]
+    # The two halves of each key, on a little-endian machine.
+    members, own_tof = keys[:count].view(np.int32).reshape(-1, 2).T
+    summed = Spectra(offsets, pooled(count, np.float64), intensity[:count], own_tof.copy(), None)
     if by_scan:
-        mobility = axes.mobilities.at(np.repeat(rows, np.diff(offsets)), scan[members])
-        mobility[np.repeat(~has_scan[firsts], np.diff(offsets))] = np.nan
-    return Spectra(offsets, mz, intensity[: offsets[-1]].copy(), tof, mobility)
+        mobility = axes.mobilities.at(np.repeat(request.rows[firsts], summed.counts), scan[members])
+        mobility[np.repeat(~has_scan[firsts], summed.counts)] = np.nan
+        summed = Spectra(offsets, summed.mz, summed.intensity, summed.tof, mobility)
+    if has_tof[firsts].all():
+        return summed
+    summed.mz[:] = np.where(summed.tof < 0, listed_mz[members], summed.tof)
+    return sorted_by_mz(summed)
 
 
-def _sort_by_mz(
-    members: NDArray[np.uint32],
-    starts: NDArray[np.int64],
-    counts: NDArray[np.int64],
-    mz: NDArray[np.float64],
-) -> None:
-    places, owners = ranges(starts, counts), np.repeat(starts, counts)
-    values = mz[members[places]]
-    if ((values[1:] < values[:-1]) & (owners[1:] == owners[:-1])).any():
-        members[places] = members[places[np.lexsort((values, owners))]]
+def sorted_by_mz(spectra: Spectra) -> Spectra:
+    owners, mz = np.repeat(np.arange(len(spectra.counts)), spectra.counts), spectra.mz
+    if ((mz[1:] < mz[:-1]) & (owners[1:] == owners[:-1])).any():
+        return spectra.points(spectra.offsets, np.lexsort((mz, owners)))
+    return spectra
 
 
 @kernel
-def _select(
+def _locate(
     frame_offsets: NDArray[np.int64],
     scan: NDArray[np.int32],
-    selection_offsets: NDArray[np.int64],
+    in_scan_order: bool,
     frame: NDArray[np.int64],
     scan_begin: NDArray[np.int64],
     scan_end: NDArray[np.int64],
-    members: NDArray[np.uint32],
-    offsets: NDArray[np.int64],
+    spans: NDArray[np.int64],
 ) -> None:
-    """List each spectrum's points. Selections may overlap, so a point can be in several."""
-    count = np.uint64(0)
-    for spectrum in range(len(offsets) - 1):
-        for k in range(selection_offsets[spectrum], selection_offsets[spectrum + 1]):
-            begin, end = scan_begin[k], scan_end[k]
-            for i in range(
-                np.uint64(frame_offsets[frame[k]]), np.uint64(frame_offsets[frame[k] + 1])
-            ):
+    """For each selection, between which places its points lie, and how many they are."""
+    for k in range(len(frame)):
+        first, lower, upper = frame_offsets[frame[k]], scan_begin[k], scan_end[k]
+        scans = scan[first : frame_offsets[frame[k] + 1]]
+        begin, end, count = 0, len(scans), 0
+        if in_scan_order:
+            begin, end = _first_from(scans, lower), _first_from(scans, upper)
+            count = max(end - begin, 0)
+        else:
+            for i in range(np.uint64(len(scans))):
+                count += (lower <= scans[i]) & (scans[i] < upper)
+        spans[k, 0], spans[k, 1], spans[k, 2] = first + begin, first + end, count
+
+
+@kernel
+def _first_from(ascending: NDArray[np.int32], least: int) -> int:
+    """As `searchsorted`, which takes seconds to compile."""
+    begin, end = 0, len(ascending)
+    while begin < end:
+        middle = (begin + end) >> 1
+        begin, end = (middle + 1, end) if ascending[middle] < least else (begin, middle)
+    return begin
+
+
+@kernel
+def _sum(
+    selections: Selections,
+    spans: NDArray[np.int64],
+    is_sampled: NDArray[np.bool_],
+    points: tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]],
+    by_scan: bool,
+    digit_bits: int,
+    scratch: NDArray[np.uint64],
+    out: tuple[NDArray[np.uint64], NDArray[np.float64], NDArray[np.int64]],
+) -> None:
+    """A spectrum at a time, so that its points stay in the cache. A sum keeps one point's key."""
+    (scan, tof, stored), (sum_keys, sums, offsets) = points, out
+    keys, spare = scratch[: len(scratch) // 2], scratch[len(scratch) // 2 :]
+    cursors, one, written = np.empty((2, 1 << digit_bits), np.uint32), np.uint64(1), np.uint64(0)
+    for spectrum in range(len(is_sampled)):
+        count = np.uint64(0)
+        for k in range(selections.offsets[spectrum], selections.offsets[spectrum + 1]):
+            lower, upper = selections.scan_begin[k], selections.scan_end[k]
+            for i in range(np.uint64(spans[k, 0]), np.uint64(spans[k, 1])):
                 # Writing always and advancing sometimes leaves no branch to mispredict.
-                members[count] = i
-                count += np.uint64((begin <= scan[i]) & (scan[i] < end))
-        offsets[spectrum + 1] = count
+                keys[count] = np.uint64(tof[i]) << _PLACE_BITS | i
+                count += np.uint64((lower <= scan[i]) & (scan[i] < upper))
+        own = keys[:count]
+        if is_sampled[spectrum]:
+            _sort_by_tof(own, spare, cursors, digit_bits)
+            if by_scan:
+                _sort_by_scan(own, scan)
+        last, total, is_list = ~np.uint64(0), 0.0, not is_sampled[spectrum]
+        for key in own:
+            place = key & _PLACE_MASK
+            bin_ = key - place + (np.uint64(scan[place]) if by_scan else np.uint64(0))
+            is_new = (bin_ != last) | is_list
+            written += np.uint64(is_new)
+            total = total * (not is_new) + stored[place]
+            sum_keys[written - one], sums[written - one], last = key, total, bin_
+        offsets[spectrum + 1] = written
 
 
 @kernel
 def _sort_by_tof(
-    members: NDArray[np.uint32],
-    offsets: NDArray[np.int64],
-    is_sampled: NDArray[np.bool_],
-    tof: NDArray[np.int32],
-    highest: int,
+    keys: NDArray[np.uint64], spare: NDArray[np.uint64], cursors: NDArray[np.uint32], bits: int
 ) -> None:
-    """A stable counting sort of each spectrum. A bit for each `tof` that occurs lets a sparse
-    spectrum skip the others, 64 at a time."""
-    one, six, last = np.uint64(1), np.uint64(6), np.uint64(highest)
-    cursors, occupied = np.zeros(highest + 1, np.uint32), np.zeros(highest // 64 + 1, np.uint64)
-    for k in range(len(offsets) - 1):
-        if not is_sampled[k]:
-            continue
-        result = members[offsets[k] : offsets[k + 1]]
-        unsorted = result.copy()
-        for point in unsorted:
-            key = min(np.uint64(tof[point]), last)
-            cursors[key] += 1
-            occupied[key >> six] |= one << (key & np.uint64(63))
-        start = 0
-        for word in range(len(occupied)):
-            bits = occupied[word]
-            while bits:
-                lowest = bits & (~bits + one)
-                key = np.uint64(
-                    64 * word + _BIT_POSITIONS[lowest * np.uint64(_DE_BRUIJN) >> np.uint64(58)]
-                )
-                cursors[key], start = start, start + cursors[key]
-                bits ^= lowest
-        occupied[:] = 0
-        for point in unsorted:
-            key = min(np.uint64(tof[point]), last)
-            result[cursors[key]] = point
-            cursors[key] += 1
-        for point in unsorted:
-            cursors[min(np.uint64(tof[point]), last)] = 0
+    """A stable radix sort by the two digits of `tof`."""
+    descents = 0
+    for i in range(1, len(keys)):
+        descents += keys[np.uint64(i)] < keys[np.uint64(i - 1)]
+    if not descents:
+        return
+    mask, high_shift = np.uint64((1 << bits) - 1), _PLACE_BITS + np.uint64(bits)
+    low, high = cursors[0], cursors[1]
+    for digit in range(len(low)):
+        low[digit] = high[digit] = 0
+    for key in keys:
+        low[key >> _PLACE_BITS & mask] += 1
+        high[key >> high_shift & mask] += 1
+    low_start = high_start = 0
+    for digit in range(len(low)):
+        low[digit], low_start = low_start, low_start + low[digit]
+        high[digit], high_start = high_start, high_start + high[digit]
+    for key in keys:
+        spare[low[key >> _PLACE_BITS & mask]] = key
+        low[key >> _PLACE_BITS & mask] += 1
+    for key in spare[: len(keys)]:
+        keys[high[key >> high_shift & mask]] = key
+        high[key >> high_shift & mask] += 1
 
 
 @kernel
-def _add_up(
-    members: NDArray[np.uint32],
-    offsets: NDArray[np.int64],
-    tof: NDArray[np.int32],
-    scan: NDArray[np.int32],
-    stored: NDArray[np.float64],
-    by_scan: bool,
-    sums: NDArray[np.float64],
-) -> None:
-    """Keep one member for each sum, and shrink `offsets` to match."""
-    written, begin = 0, 0
-    for k in range(len(offsets) - 1):
-        end = offsets[k + 1]
-        if by_scan:
-            # Several frames leave the scans of one tof out of order, a few at a time.
-            for i in range(begin + 1, end):
-                point, j = members[i], i
-                while j > begin and tof[members[j - 1]] == tof[point] >= 0:
-                    if scan[members[j - 1]] <= scan[point]:
-                        break
-                    members[j] = members[j - 1]
-                    j -= 1
-                members[j] = point
-        last_tof, last_scan = -1, -1
-        for i in range(begin, end):
-            point = members[i]
-            point_scan = scan[point] if by_scan else 0
-            if tof[point] >= 0 and tof[point] == last_tof and point_scan == last_scan:
-                sums[written - 1] += stored[point]
-            else:
-                members[written], sums[written] = point, stored[point]
-                written += 1
-            last_tof, last_scan = tof[point], point_scan
-        offsets[k + 1], begin = written, end
+def _sort_by_scan(keys: NDArray[np.uint64], scan: NDArray[np.int32]) -> None:
+    """Several frames leave the scans of one `tof` out of order, a few at a time."""
+    for i in range(1, len(keys)):
+        key, j = keys[i], i
+        while j > 0 and keys[j - 1] >> _PLACE_BITS == key >> _PLACE_BITS:
+            if scan[keys[j - 1] & _PLACE_MASK] <= scan[key & _PLACE_MASK]:
+                break
+            keys[j] = keys[j - 1]
+            j -= 1
+        keys[j] = key

@@ -1,0 +1,61 @@
+"""A Sage search, for the tests and for `benchmarks/identifications.py`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Match(NamedTuple):
+    title: str
+    q: float
+    precursor_ppm: float
+    fragment_ppm: np.ndarray
+
+
+def index_proteins(fasta):
+    from sagepy.core import EnzymeBuilder, SageSearchConfiguration
+
+    trypsin = EnzymeBuilder(1, 7, 30, cleave_at="KR", restrict="P", c_terminal=True)
+    settings = SageSearchConfiguration(
+        fasta, enzyme_builder=trypsin, static_mods={"C": "[UNIMOD:4]"}
+    )
+    return settings.generate_indexed_database()
+
+
+def search(path, database):
+    """How many spectra Sage read from the file, and its target matches."""
+    from sagepy.core import Scorer, Tolerance
+    from sagepy.core.spectrum import read_processed_spectra
+
+    spectra = read_processed_spectra(str(path), take_top_n=150, deisotope=True, num_threads=2)
+    scorer = Scorer(
+        precursor_tolerance=Tolerance(ppm=(-20, 20)),
+        fragment_tolerance=Tolerance(ppm=(-20, 20)),
+        min_matched_peaks=4,
+        min_isotope_err=0,
+        max_isotope_err=1,
+        min_precursor_charge=2,
+        max_fragment_charge=1,
+        static_mods={"C": "[UNIMOD:4]"},
+    )
+    best = [hits[0] for hits in scorer.score_collection_top_n(database, spectra, 2) if hits]
+    best.sort(key=lambda hit: -hit.hyperscore)
+    is_decoy = np.array([hit.label == -1 for hit in best])
+    rates = np.cumsum(is_decoy) / np.cumsum(~is_decoy).clip(1)
+    q_values = np.minimum.accumulate(rates[::-1])[::-1]
+    return len(spectra), [
+        _match(hit, q) for hit, q in zip(best, q_values, strict=True) if hit.label == 1
+    ]
+
+
+def _match(hit, q):
+    mass = hit.calcmass + hit.isotope_error
+    found, due = np.array([hit.fragments.mz_experimental, hit.fragments.mz_calculated])
+    return Match(hit.spec_id, q, (hit.expmass / mass - 1) * 1e6, (found / due - 1) * 1e6)
+
+
+def median_errors(matches):
+    """Of the precursors and of the fragments at 1% FDR, in ppm and without their signs."""
+    sure = [match for match in matches if match.q <= 0.01]
+    fragments = np.concatenate([match.fragment_ppm for match in sure])
+    return np.median([abs(match.precursor_ppm) for match in sure]), np.median(np.abs(fragments))
