@@ -21,6 +21,8 @@ def count(dataset, table, run):
 
 
 def test_finished_runs_are_skipped_without_being_opened(cli, archive, dataset, monkeypatch):
+    # Both are copies, so the first time their contents have to be compared.
+    convert(archive, dataset)
     monkeypatch.delattr(job, "open_with")
     before = snapshot(dataset)
     result = cli(archive, dataset)

@@ -34,7 +34,11 @@ def axes_of(frames, scans):
     largest=st.sampled_from([9.0, 2.0**24 + 1, 1e300]),
 )
 def test_tiles_are_the_sorted_points(seed, frames, scans, tofs, largest):
-    random, axes, shape = np.random.default_rng(seed), axes_of(frames, scans), Shape(True, True)
+    random, axes, shape = (
+        np.random.default_rng(seed),
+        axes_of(frames, scans),
+        Shape(True, True, True),
+    )
     block, batches = Block(axes, shape, capacity=50), []
     for rows in filter(len, np.array_split(np.arange(frames), 2)):
         counts = random.integers(0, 9, len(rows))
@@ -51,7 +55,7 @@ def test_tiles_are_the_sorted_points(seed, frames, scans, tofs, largest):
 
 @given(st.lists(st.sampled_from([-1.0, 0.0, 5.0, np.nextafter(5.0, 6), 1e9]) | st.floats(1, 2000)))
 def test_peak_lists_are_sorted_by_mz_and_then_as_they_came(mz):
-    axes, shape, columns = axes_of(1, 1), Shape(False, False), Columns.allocate(len(mz))
+    axes, shape, columns = axes_of(1, 1), Shape(False, False, False), Columns.allocate(len(mz))
     columns.mz[:], columns.intensity[:] = mz, np.arange(len(mz))
     block = Block(axes, shape, capacity=5)
     block.add(Chunk.calibrated(axes, shape, [0], [len(mz)], columns))

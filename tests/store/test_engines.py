@@ -58,7 +58,7 @@ def test_every_run_writes_every_table_with_one_schema_and_the_version(cohort):
             assert files
             for file in map(pq.ParquetFile, files):
                 assert file.schema_arrow.equals(declared)
-                assert file.metadata.metadata[b"tims2parquet.format_version"] == b"1"
+                assert file.metadata.metadata[b"tims2parquet.format_version"] == b"2"
 
 
 def test_row_groups_are_tiles_in_time_and_mz(simulated, tmp_path, monkeypatch):

@@ -30,7 +30,6 @@ def test_it_gives_the_recorded_answers():
         assert found[question] == expected, question
 
 
-@pytest.mark.skipif(schema.FORMAT_VERSION != 1, reason="a later format needs a migration first")
 def test_new_runs_join_it_with_the_same_schemas(archive, out):
     convert(archive / "a.d", shutil.copytree(FROZEN, out))
     assert open_dataset(out).runs == ["a.d", "dia.d"]

@@ -9,10 +9,13 @@ from tims2parquet.cli import main
 
 BRUKER_RUNS = [
     "dda-flex",
+    "dda-hela",
     "dda-lzf-truncated",
     "dda-scp",
     "dia-diagonal",
+    "dia-idleflow",
     "dia-pro",
+    "maldi-imaging-tdf",
     "maldi-imaging-tsf",
     "maldi-pasef-negative",
     "mrm-lzf",

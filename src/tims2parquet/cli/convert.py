@@ -37,6 +37,9 @@ def convert(
     skip_bad_frames: Annotated[
         bool, _flag("--skip-bad-frames", "Leave out frames that cannot be read, and record them.")
     ] = False,
+    acquisition_calibration: Annotated[
+        bool, _flag("--acquisition-calibration", "Leave a run's recalibration unapplied.")
+    ] = False,
     compact: Annotated[
         bool, _flag("--compact", "Store mobility once a scan, not once a peak. Views restore it.")
     ] = False,
@@ -67,6 +70,7 @@ def convert(
         stored_counts=stored_counts,
         approximate_calibration=approximate_calibration,
         skip_bad_frames=skip_bad_frames,
+        acquisition_calibration=acquisition_calibration,
         compact=compact,
         overwrite=overwrite,
         name_depth=name_depth,

@@ -92,7 +92,7 @@ def _print_json(document: object) -> None:
 
 
 def _print_fields(summary: dict[str, Any]) -> None:
-    lines = list(_fields(summary, ""))
+    lines = dict(_fields(summary, "")).items()
     width = max(len(name) for name, _ in lines)
     for name, value in lines:
         print(one_line(f"{name:<{width}}  {value}"))

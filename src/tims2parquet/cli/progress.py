@@ -13,6 +13,7 @@ from tims2parquet.cli.signals import tidying_up
 from tims2parquet.cli.terminal import one_line
 from tims2parquet.conversion.cohort import convert
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
+from tims2parquet.conversion.sources import left_behind_lines
 from tims2parquet.core.leftovers import removed_on_stop
 
 _VERBS = {
@@ -42,10 +43,13 @@ def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> Non
                 reason = f": {outcome.reason}" if outcome.reason and verb != "refuse" else ""
                 print(one_line(f"{verb} {outcome.source} as {outcome.run}{reason}"))
         if outcomes:
-            print(one_line(f"{out}: {_tally(outcomes)} in {observer.seconds:.1f} s"), flush=True)
+            print(
+                one_line(f"{out}: {_tally(outcomes, observer.others)} in {observer.seconds:.1f} s"),
+                flush=True,
+            )
 
 
-def _tally(outcomes: list[Outcome]) -> str:
+def _tally(outcomes: list[Outcome], others: int) -> str:
     counts = Counter(outcome.status for outcome in outcomes)
     parts = [
         f"{count:,} run{'s' * (count != 1)} {verb}"
@@ -54,6 +58,8 @@ def _tally(outcomes: list[Outcome]) -> str:
     ]
     if counts["converted"]:
         parts[0] += f" ({sum(outcome.peaks for outcome in outcomes):,} peaks)"
+    if others:
+        parts.append(f"{others:,} of other formats left behind")
     return ", ".join(parts)
 
 
@@ -80,10 +86,17 @@ class _Bar(Observer):
         self._left: dict[str, float] = {}
         self._runs = self._finished = self._points = 0
         self._total = 0.0
+        #: How many files and folders of other formats were found.
+        self.others = 0
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._start
+
+    def left_behind(self, kinds: dict[Path, str]) -> None:
+        self.others = len(kinds)
+        for line in left_behind_lines(kinds):
+            self.progress.console.print(one_line(f"Warning: {line}"))
 
     def started(self, source_bytes: dict[str, int]) -> None:
         self._left, self._runs = dict(source_bytes), len(source_bytes)

@@ -47,6 +47,8 @@ class WrittenBlock:
     #: For each file, the rows of `frames` whose points it has.
     frame_rows: list[NDArray[np.int64]] = field(default_factory=list)
     bad_frames: list[Finding] = field(default_factory=list)
+    #: Of the bytes that were read from the source.
+    checksum: int = 0
 
 
 def plan_blocks(run: Run) -> list[BlockPlan]:
@@ -108,6 +110,7 @@ def _filled_blocks(run: Run, plan: BlockPlan, result: WrittenBlock) -> Iterator[
             yield block
             block.clear()
         block.add(chunk)
+        result.checksum += chunk.checksum
         result.counts += np.diff(chunk.offsets).tolist()
         # So that the next chunk takes this one's memory, which is still in the cache.
         del chunk

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from tims2parquet.conversion.identity import source_bytes
@@ -31,6 +32,7 @@ def convert(
     stored_counts: bool = False,
     approximate_calibration: bool = False,
     skip_bad_frames: bool = False,
+    acquisition_calibration: bool = False,
     compact: bool = False,
     overwrite: bool = False,
     name_depth: int = 1,
@@ -41,7 +43,7 @@ def convert(
 ) -> list[Outcome]:
     """Convert runs into the dataset at `out`, and tell what became of each.
 
-    Runs that the dataset already has are skipped. If any run fails, the others are still
+    Runs that the dataset has, unchanged, are skipped. If any run fails, the others are still
     converted, and then `ConversionError` is raised.
 
     Args:
@@ -54,6 +56,7 @@ def convert(
         approximate_calibration: Accept m/z and 1/K0 from the acquisition range where a calibration
             model is unknown.
         skip_bad_frames: Leave out the frames that cannot be read, and record which they were.
+        acquisition_calibration: Leave a recalibration that lies beside the data unapplied.
         compact: Store mobility once for each scan instead of with each peak.
         overwrite: Convert every source again, and replace any run of the same name.
         name_depth: Name each run after this many of the last folders in its path.
@@ -68,7 +71,11 @@ def convert(
         {'converted'}
     """
     options = ReadOptions(
-        pressure_compensation, stored_counts, approximate_calibration, skip_bad_frames
+        pressure_compensation,
+        stored_counts,
+        approximate_calibration,
+        skip_bad_frames,
+        acquisition_calibration,
     )
     compact, overwrite = arguments.flag("compact", compact), arguments.flag("overwrite", overwrite)
     dry_run, threads = arguments.flag("dry_run", dry_run), thread_count(threads)
@@ -79,7 +86,10 @@ def convert(
     try:
         publisher.require_safe_place()
         paths = arguments.paths("sources", sources)
-        found = find_sources(paths, arguments.whole("name_depth", name_depth))
+        left_behind: dict[Path, str] = {}
+        found = find_sources(paths, arguments.whole("name_depth", name_depth), left_behind)
+        if left_behind:
+            job.observer.left_behind(left_behind)
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)

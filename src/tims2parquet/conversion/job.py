@@ -2,26 +2,40 @@
 
 import errno
 import logging
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tims2parquet.conversion.identity import identify, source_bytes, source_stamp
+from tims2parquet.conversion.identity import (
+    identify,
+    index_checksum,
+    source_bytes,
+    source_stamp,
+    source_state,
+)
 from tims2parquet.conversion.outcomes import Observer, Outcome
 from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2ParquetError
 from tims2parquet.readers.discovery import locate
+from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
 from tims2parquet.store.publishing import Publisher, RunBusyError
+from tims2parquet.store.snapshots import RunFinder
 
 if TYPE_CHECKING:
     from tims2parquet.readers.run import Run
 
 _FINISHED = "the dataset already has it"
+_CHANGED = "its source has changed"
 #: In the reason of a failure that no check foresaw.
 UNEXPECTED = "failed unexpectedly"
+
+
+class _MigrationDueError(Exception):
+    """A run is about to join a dataset that may be of an earlier format."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +55,9 @@ class Job:
         # Whatever is wrong comes up again in `convert`, which reports it.
         with suppress(Tims2ParquetError, OSError):
             old = self.publisher.published_row(source.run)
-            is_same = old and old["source_stamp"] == source_stamp(source.path)
+            is_same = old and self.publisher.has_noted_source(
+                source.run, self._note(old, source_state(source.path))
+            )
             if is_same and not self.publisher.is_unfinished(source.run):
                 return Outcome(source.run, source.path, "skipped", _FINISHED)
         return None
@@ -51,10 +67,12 @@ class Job:
         try:
             if source.refusal:
                 raise RunError(source.refusal)
-            with ExitStack() as held:
-                if workers:
-                    held.enter_context(self.publisher.claim(source.run))
-                return self.skip(source) or self._convert(source, workers, held)
+            while True:
+                with suppress(_MigrationDueError), ExitStack() as held:
+                    if workers:
+                        held.enter_context(self.publisher.claim(source.run))
+                    return self.skip(source) or self._convert(source, workers, held)
+                self.publisher.migrate()
         except RunBusyError:
             raise
         except Tims2ParquetError as error:
@@ -82,26 +100,76 @@ class Job:
     def _convert(self, source: Source, workers: Workers | None, held: ExitStack) -> Outcome:
         folder, _ = locate(source.path)
         # Taken before reading, so that a source that grows meanwhile is redone the next time.
-        stamp = source_stamp(folder)
+        stamp, state, index = source_stamp(folder), source_state(folder), index_checksum(folder)
         old = self._rival(source)
         run = held.enter_context(open_with(folder, self.options))
         identity = identify(run) | {"source_stamp": stamp}
-        if old and _is_unchanged(old, identity, run, source):
-            return Outcome(source.run, source.path, "skipped", _FINISHED)
-        reason = "its source has changed" if old else ""
+        reason = ""
+        if old:
+            _require_same_acquisition(old, identity, run, source)
+            reason = self._change(old, identity, index, run, source.run, workers)
+            if not reason:
+                if workers:
+                    self.publisher.note_source(source.run, self._note(old, state))
+                # A run of format version 1 was converted without this finding.
+                findings = [] if old["source_checksum"] else unconverted_data(folder)
+                return Outcome(source.run, source.path, "skipped", _FINISHED, 0, findings)
         if workers is None:
             return Outcome(source.run, source.path, "planned", reason)
+        if self.publisher.needs_migration():
+            raise _MigrationDueError
 
         # Imported here, so that skipping finished runs does not wait for numba.
         from tims2parquet.conversion.staging import Staging
 
         size = source_bytes(folder)
         stage = self.publisher.new_stage(source.run)
-        row, findings = Staging(run, stage, self.compact, identity).write(
+        row, findings = Staging(run, stage, self.compact, identity, index).write(
             workers, lambda share, points: self.observer.advanced(source.run, share * size, points)
         )
         self.publisher.publish(source.run, stage)
+        # Without its note, the run is only compared with its source the next time.
+        with suppress(OSError):
+            self.publisher.note_source(source.run, self._note(row, state))
         return Outcome(source.run, source.path, "converted", reason, row["peak_count"], findings)
+
+    def _note(self, row: dict[str, Any], state: str) -> str:
+        """A source in this state, read with these options, gives this version of a run."""
+        return f"{state} {self.options.acquisition_calibration} {row['files_checksum']}"
+
+    def _change(
+        self,
+        old: dict[str, Any],
+        new: dict[str, Any],
+        index: int,
+        run: "Run",
+        name: str,
+        workers: Workers | None,
+    ) -> str:
+        """Why a run must be converted again; empty if that would give the same result."""
+        # Imported here, so that skipping untouched runs does not wait for numba.
+        from tims2parquet.conversion.sameness import has_checksum, has_same_values
+
+        def proceed() -> None:
+            if workers and workers.stopped.is_set():
+                raise CancelledError
+
+        if old["calibration"] != run.header["calibration"]:
+            return "another calibration applies"
+        checksum = old["source_checksum"]
+        is_same = not checksum or old["source_digest"] == new["source_digest"]
+        # A checksum leaves out what could not be read of a bad frame.
+        if checksum and not old["skipped_frames"]:
+            is_same = is_same and has_checksum(run, index, checksum, proceed)
+        elif is_same:
+            try:
+                converted = RunFinder(self.publisher.store).find(name)
+                is_same = converted is not None and has_same_values(converted, run, proceed)
+            except DatasetError:
+                return "its files in the dataset are damaged"
+        if is_same:
+            return ""
+        return _CHANGED if checksum else f"{_CHANGED}, or an earlier release misread it"
 
     def _rival(self, source: Source) -> dict[str, Any] | None:
         """What the dataset has under this name, unless that is to be replaced anyway."""
@@ -114,11 +182,13 @@ class Job:
         return None if self.overwrite else old
 
 
-def _is_unchanged(old: dict[str, Any], new: dict[str, Any], run: "Run", source: Source) -> bool:
+def _require_same_acquisition(
+    old: dict[str, Any], new: dict[str, Any], run: "Run", source: Source
+) -> None:
     if old["frame_count"] and old["source_fingerprint"] != new["source_fingerprint"]:
         raise DatasetError(
             f"{source.path} is a different run from the {source.run} that the dataset has "
-            f"(acquired {old['acquired_at'] or 'at an unknown time'}). Replace that one with "
+            f"(acquired {old['acquired_at_text'] or 'at an unknown time'}). Replace that one with "
             "--overwrite, or keep both by renaming this folder or with --name-depth 2."
         )
     if len(run.frames) < old["frame_count"]:
@@ -126,5 +196,3 @@ def _is_unchanged(old: dict[str, Any], new: dict[str, Any], run: "Run", source: 
             f"{source.path} has {len(run.frames):,} frames, fewer than the {old['frame_count']:,} "
             "that the dataset has of it. Use the complete copy, or --overwrite."
         )
-    # Frames that were bad may have been mended without any change to the index.
-    return old["source_digest"] == new["source_digest"] and not old["skipped_frames"]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from tims2parquet.conversion.sources import left_behind_lines
 from tims2parquet.errors import Finding, Tims2ParquetError
 
 _SHOWN_OF_A_KIND = 3
@@ -55,6 +56,11 @@ class ConversionError(Tims2ParquetError):
 
 class Observer:
     """Hears how a conversion goes, from any thread. This one only logs the warnings."""
+
+    def left_behind(self, kinds: dict[Path, str]) -> None:
+        """The sources also hold this raw data of other formats, each with its kind."""
+        for line in left_behind_lines(kinds):
+            logging.getLogger("tims2parquet").warning(line)
 
     def started(self, source_bytes: dict[str, int]) -> None:
         """The runs are known, each with the size of its source."""

@@ -1,7 +1,7 @@
 """From the paths that a user gave to named runs."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,14 +26,21 @@ class Source:
     refusal: str = ""
 
 
-def find_sources(paths: Sequence[Path], name_depth: int) -> list[Source]:
+def find_sources(
+    paths: Sequence[Path], name_depth: int, left_behind: dict[Path, str]
+) -> list[Source]:
+    """`left_behind` is given the raw data of other formats that is found, each with its kind."""
     found: dict[tuple[str, Path], Source] = {}
     barren: list[Source] = []
     for path in paths:
-        runs = list(find_runs(path))
+        others: dict[Path, str] = {}
+        runs = list(find_runs(path, others))
+        left_behind |= others
         if not runs:
+            advice = "Give a .d folder, or a folder that holds some"
             refusal = (
-                f"No runs were found in {path}. Give a .d folder, or a folder that holds some."
+                ". ".join([f"No runs were found in {path}", *left_behind_lines(others), advice])
+                + "."
             )
             barren.append(Source(str(path), path, refusal))
         for run in runs:
@@ -54,6 +61,16 @@ def find_sources(paths: Sequence[Path], name_depth: int) -> list[Source]:
         refusal = _clash(source, rivals[name], depths[name]) if name in depths else _unfit(source)
         sources.append(Source(source.run, source.path, refusal))
     return sources + list(dict.fromkeys(barren))
+
+
+def left_behind_lines(kinds: Mapping[Path, str]) -> Iterator[str]:
+    """A sentence for each kind of raw data that no reader takes."""
+    by_kind = defaultdict(list)
+    for path, kind in kinds.items():
+        by_kind[kind].append(path)
+    for kind, (first, *others) in by_kind.items():
+        more = f", like {len(others):,} more of its kind" if others else ""
+        yield f"{first} is {kind}, which cannot be converted and is left behind{more}"
 
 
 def _name(folder: Path, depth: int) -> str:

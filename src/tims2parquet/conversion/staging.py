@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from tims2parquet._version import __version__
 from tims2parquet.conversion.blocks import BlockPlan, WrittenBlock, plan_blocks, write_block
+from tims2parquet.conversion.identity import source_checksum
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, numbers
@@ -34,8 +35,11 @@ class Staging:
     """The blocks and the larger tables are tasks for the workers; what depends on their results
     is written here."""
 
-    def __init__(self, run: Run, stage: Stage, compact: bool, source: dict[str, Any]) -> None:
+    def __init__(
+        self, run: Run, stage: Stage, compact: bool, source: dict[str, Any], index_checksum: int
+    ) -> None:
         self._run, self._stage, self._compact, self._source = run, stage, compact, source
+        self._checksum = index_checksum
         self._files: dict[tuple[str, str], WrittenFile] = {}
         self._bad_frames: dict[int | None, Finding] = {}
         frames = len(run.frames)
@@ -81,6 +85,7 @@ class Staging:
 
     def _note_block(self, plan: BlockPlan, block: WrittenBlock) -> None:
         self._counts[plan.table][plan.rows] = block.counts
+        self._checksum += block.checksum
         self._bad_frames |= {finding.frame: finding for finding in block.bad_frames}
         for written, rows in zip(block.files, block.frame_rows, strict=True):
             self._note_files([written])
@@ -119,6 +124,7 @@ class Staging:
         row |= {
             "details": json.dumps(row.get("details", {}), ensure_ascii=False),
             "compact": self._compact,
+            "source_checksum": source_checksum(self._checksum),
             "files_checksum": files.checksum,
             "format_version": schema.FORMAT_VERSION,
             "converter_version": __version__,

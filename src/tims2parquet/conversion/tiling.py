@@ -90,7 +90,7 @@ class Block:
         """The rows of `peaks` in sorted order, in batches of about `tile_rows`."""
         if not self.count:
             return
-        with_mobility = with_mobility and self._shape.has_scan
+        with_mobility = with_mobility and self._shape.has_mobility
         starts, first_frames = np.stack(self._bucket_starts), np.array(self._first_frames, np.int64)
         curve_starts, factors, curves = self._axes.mobilities.arrays
         of_frames = self._axes.frame_ids[self.rows], curve_starts[self.rows], factors[self.rows]

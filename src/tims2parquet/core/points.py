@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
@@ -25,7 +26,7 @@ scan_mobility = kernel(look_up)
 
 
 class Columns(NamedTuple):
-    """What a reader fills: `tof` on a sampled axis, else `mz`; `scan` if there is mobility."""
+    """What a reader fills: `tof` on a sampled axis, else `mz`; `scan` if it has scans."""
 
     scan: NDArray[np.int32]
     tof: NDArray[np.int32]
@@ -41,12 +42,19 @@ class Columns(NamedTuple):
         return Columns(scan[begin:end], tof[begin:end], mz[begin:end], intensity[begin:end])
 
 
+def stored_checksum(offset: int, data: bytes | memoryview) -> int:
+    """Of some bytes of a source. A run's is the sum of these, so the order of reading is free."""
+    return xxhash.xxh3_64_intdigest(data, seed=offset)
+
+
 class PointBuffer:
     """Where a reader decodes frames, one after another, without a copy."""
 
     def __init__(self, capacity: int) -> None:
         self._columns = Columns.allocate(capacity)
         self.count = 0
+        #: A reader adds the `stored_checksum` of all that it decodes.
+        self.checksum = 0
 
     def reserve(self, count: int) -> Columns:
         """Room for at most `count` more points. They only join the buffer through `commit`."""
@@ -62,6 +70,9 @@ class PointBuffer:
         """Keep the first `count` of the points last reserved."""
         self.count += count
 
+    def intensities_from(self, begin: int) -> NDArray[np.float64]:
+        return self._columns.intensity[begin : self.count]
+
     @property
     def filled(self) -> Columns:
         return self._columns.between(0, self.count)
@@ -72,6 +83,8 @@ class Shape(NamedTuple):
 
     has_tof: bool
     has_scan: bool
+    #: Scans have none in multiplexed frames, and where they number the precursors of ICP-MS/MS.
+    has_mobility: bool
 
 
 class Axes:
@@ -81,19 +94,23 @@ class Axes:
         self.frame_ids: NDArray[np.int32] = numbers(frames["frame"], np.int32)
         self.mz = MzCalibrations(frames)
         self.mobilities = Mobilities(frames, mobilities)
-        self.has_scan = self.mobilities.has_scan
+        self.has_scan: NDArray[np.bool_] = numbers(frames["scan_count"].is_valid(), np.bool_)
         self.most_scans = int(numbers(frames["scan_count"], np.int64).max(initial=0))
 
     def shape_codes(self, table: str) -> NDArray[np.int64]:
         """A number for each frame; frames can share a batch of `table` where it is equal."""
         if table == "centroids":
             return np.zeros(len(self.frame_ids), np.int64)
-        return self.mz.sampled + 2 * self.has_scan.astype(np.int64)
+        return self.mz.sampled + 2 * self.has_scan.astype(np.int64) + 4 * self.mobilities.has_scan
 
     def shape(self, table: str, row: int) -> Shape:
         if table == "centroids":
-            return Shape(False, False)
-        return Shape(bool(self.mz.sampled[row]), bool(self.has_scan[row]))
+            return Shape(False, False, False)
+        return Shape(
+            bool(self.mz.sampled[row]),
+            bool(self.has_scan[row]),
+            bool(self.mobilities.has_scan[row]),
+        )
 
 
 @dataclass(frozen=True)
@@ -104,12 +121,20 @@ class Chunk:
     rows: NDArray[np.int64]
     offsets: NDArray[np.int64]
     columns: Columns
+    #: Of the bytes that the points were decoded from.
+    checksum: int = 0
 
     @classmethod
     def calibrated(
-        cls, axes: Axes, shape: Shape, rows: list[int], counts: list[int], columns: Columns
+        cls,
+        axes: Axes,
+        shape: Shape,
+        rows: list[int],
+        counts: list[int],
+        columns: Columns,
+        checksum: int = 0,
     ) -> "Chunk":
-        chunk = cls(shape, np.array(rows, np.int64), offsets_of(counts), columns)
+        chunk = cls(shape, np.array(rows, np.int64), offsets_of(counts), columns, checksum)
         if shape.has_tof:
             np.copyto(columns.mz, columns.tof)
             axes.mz.convert(chunk.rows, chunk.offsets, columns.mz)
@@ -124,7 +149,7 @@ class Chunk:
             self.offsets,
             axes.frame_ids,
             *axes.mobilities.arrays,
-            self.shape.has_scan,
+            self.shape.has_mobility,
             self.shape.has_tof and not exact_mz,
             scan,
             mz,
@@ -144,7 +169,7 @@ def peak_batch(
         columns.tof if shape.has_tof else None,
         columns.intensity,
         columns.mz,
-        mobility if shape.has_scan else None,
+        mobility if shape.has_mobility else None,
     )
     return pa.RecordBatch.from_arrays(
         [
@@ -165,7 +190,7 @@ def _finish_rows(
     curve_starts: NDArray[np.int64],
     factors: NDArray[np.float64],
     curves: NDArray[np.float64],
-    has_scan: bool,
+    has_mobility: bool,
     round_mz: bool,
     scan: NDArray[np.int32],
     mz: NDArray[np.float64],
@@ -175,7 +200,7 @@ def _finish_rows(
     for k in range(len(rows)):
         begin, end = np.uint64(offsets[k]), np.uint64(offsets[k + 1])
         frame[begin:end] = frame_ids[rows[k]]
-        if has_scan:
+        if has_mobility:
             for i in range(begin, end):
                 mobility[i] = scan_mobility(curve_starts, factors, curves, rows[k], scan[i])
     for i in range(len(mz) if round_mz else 0):

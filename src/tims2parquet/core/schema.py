@@ -4,13 +4,14 @@ Each column's unit and precision is in docs/dataset.md, which a test keeps in st
 """
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import pyarrow as pa
 
 from tims2parquet.core.arrays import arrow
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 INVERSE_K0_UNIT = "V s/cm2"
 DRIFT_TIME_UNIT = "ms"
@@ -21,6 +22,10 @@ CENTROID = "centroid"
 #: A run's `mz_conversion` or `mobility_conversion` has this word if any value is not exact.
 APPROXIMATION = "approximation"
 
+#: The values of `runs.calibration`: that which is stored with the data, one that the instrument
+#: wrote beside it, and one that was made afterwards.
+AS_ACQUIRED, BY_INSTRUMENT, RECALIBRATED = "acquisition", "instrument", "recalibration"
+
 #: Frames of one run that differ in one of these columns never share a trace.
 TRACE_KEYS = ("polarity", "scan_type", "representation")
 
@@ -29,6 +34,8 @@ TARGETED_SCAN_TYPES = ("sim", "mrm", "icp")
 
 _INT, _LONG, _REAL = pa.int32(), pa.int64(), pa.float64()
 _TEXT, _FLAG = pa.string(), pa.bool_()
+# In UTC, but without a zone: DuckDB cannot hand a zoned time to Python without pytz.
+_TIME, _EPOCH = pa.timestamp("us"), datetime(1970, 1, 1)
 
 
 def _schema(required: Mapping[str, pa.DataType], **optional: pa.DataType) -> pa.Schema:
@@ -160,7 +167,7 @@ RUNS = _schema(
     instrument_serial=_TEXT,
     software=_TEXT,
     software_version=_TEXT,
-    acquired_at=_TEXT,
+    acquired_at=_TIME,
     sample_name=_TEXT,
     method=_TEXT,
     operator=_TEXT,
@@ -203,6 +210,12 @@ RUNS = _schema(
     files_checksum=_TEXT,
     format_version=_INT,
     converter_version=_TEXT,
+    # New columns go last, since some of the above are read by their position.
+    acquired_at_text=_TEXT,
+    analyser=_TEXT,
+    calibration=_TEXT,
+    acquisition_calibration=_FLAG,
+    source_checksum=_TEXT,
 )
 
 # In the order of publishing: `runs` comes last, because it marks a finished run.
@@ -268,5 +281,7 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
 
 def _as_array(values: Any, kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if not isinstance(values, pa.Array | pa.ChunkedArray):
+        if kind == _TIME:
+            values = [time and (time - _EPOCH) // timedelta(microseconds=1) for time in values]
         values = arrow(values)
     return values if values.type == kind else values.cast(kind)

@@ -15,13 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.conversion.identity import identify
-from tims2parquet.conversion.sources import Source, find_sources
+from tims2parquet.conversion.sameness import index_differences
+from tims2parquet.conversion.sources import Source, find_sources, left_behind_lines
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import numbers
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError
 from tims2parquet.inspection.integrity import check_dataset
+from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import stream_points
@@ -29,18 +31,18 @@ from tims2parquet.store.base import Store
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder
 
-# What conversion adds to the reader's tables, which the comparison of points covers.
-_FROM_CONVERSION = [*(name for pair in schema.POINT_COLUMNS.values() for name in pair), "skipped"]
-
 
 def compare_sources(store: Store, paths: list[Path], threads: int | None) -> list[Finding]:
     findings, names = [], _Names(store)
-    for source in find_sources(paths, name_depth=1):
+    left_behind: dict[Path, str] = {}
+    for source in find_sources(paths, name_depth=1, left_behind=left_behind):
         try:
             findings += _compare_source(store, source, names.of(source), threads)
         except RunError as error:
             findings.append(Finding(error.code, "error", str(error)))
-    return findings
+    return findings + [
+        Finding("left_behind", "warning", line) for line in left_behind_lines(left_behind)
+    ]
 
 
 def _compare_source(
@@ -54,9 +56,7 @@ def _compare_source(
         return findings
     converted = RunFinder(store).snapshot([name]).run(name)
     row = converted.row
-    options = ReadOptions(
-        **{field.name: row.get(field.name, False) for field in fields(ReadOptions)}
-    )
+    options = ReadOptions(**{field.name: row[field.name] for field in fields(ReadOptions)})
     with open_with(source.path, options) as run:
         difference = next(_differences(converted, run, threads), None)
     if difference:
@@ -65,6 +65,7 @@ def _compare_source(
             "source, convert it again with --overwrite"
         )
         return [Finding("source_mismatch", "error", message)]
+    findings += unconverted_data(run.path)
     if row["skipped_frames"]:
         message = f"{row['skipped_frames']:,} frames of {source.path} were skipped as unreadable"
         findings.append(Finding("bad_frame", "warning", message))
@@ -80,7 +81,9 @@ class _Names:
         self._finished = sorted(self._finder.names())
 
     def of(self, source: Source) -> str | None:
-        with open_with(source.path, ReadOptions(approximate_calibration=True)) as run:
+        with open_with(
+            source.path, ReadOptions(approximate_calibration=True, acquisition_calibration=True)
+        ) as run:
             fingerprint = identify(run)["source_fingerprint"]
         own = source.run if source.run in self._finished else None
         if own and self._fingerprint(own) == fingerprint:
@@ -107,19 +110,8 @@ class _Names:
 
 
 def _differences(converted: StoredRun, run: Run, threads: int | None) -> Iterator[str]:
+    yield from index_differences(converted, run)
     frames = converted.read("frames")
-    if len(frames) != len(run.frames):
-        yield f"it has {len(frames):,} frames and the source has {len(run.frames):,}"
-    spectra, selections = run.spectrum_index()
-    for table, raw, added in (
-        ("frames", run.frames, _FROM_CONVERSION),
-        ("spectra", spectra, ["incomplete"]),
-        ("selections", selections, []),
-        ("mobilities", run.mobilities, []),
-    ):
-        stored = converted.read(table)
-        if not stored.drop_columns(added).equals(raw.drop_columns(added)):
-            yield f"its {table} table is not the same"
 
     def compare(block: tuple[str, str | None]) -> str | None:
         table, file = block

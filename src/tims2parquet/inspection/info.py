@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import UTC, datetime
 from typing import Any
 
 from tims2parquet.core.arguments import AnyPath, Runs
@@ -28,7 +29,7 @@ def info(path: AnyPath, runs: Runs = None) -> dict[str, Any]:
         if runs is not None:
             raise UsageError(f"{path} is not a dataset, so it has no runs to choose from.")
         with open_run(path, approximate_calibration=True) as run:
-            return _finite({"run": run.name} | run.summary())
+            return _for_json({"run": run.name} | run.summary())
     snapshot = open_dataset(path, runs).queries().snapshot
     rows: list[dict[str, Any]] = [{"run": name} | run.row for name, run in snapshot.runs.items()]
     for row in rows:
@@ -37,13 +38,17 @@ def info(path: AnyPath, runs: Runs = None) -> dict[str, Any]:
         name: sum(row[name] for row in rows)
         for name in ("frame_count", "spectrum_count", "peak_count", "source_bytes")
     }
-    return _finite({"dataset": str(snapshot.store), "run_count": len(rows), **totals, "runs": rows})
+    return _for_json(
+        {"dataset": str(snapshot.store), "run_count": len(rows), **totals, "runs": rows}
+    )
 
 
-def _finite(value: Any) -> Any:
-    """None in place of NaN, which JSON lacks."""
+def _for_json(value: Any) -> Any:
+    """None in place of NaN, and text in place of a time, since JSON has neither."""
+    if isinstance(value, datetime):
+        return value.replace(tzinfo=UTC).isoformat()
     if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
+        return {key: _for_json(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_finite(item) for item in value]
+        return [_for_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

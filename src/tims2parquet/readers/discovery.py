@@ -7,6 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from tims2parquet.errors import RunError
+from tims2parquet.readers.foreign import is_trace, marked_format, named_format
 
 
 class Kind(Enum):
@@ -19,14 +20,8 @@ class Kind(Enum):
 _CLUTTER = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "#recycle"}
 _CLUTTER |= {"#snapshot", "~snapshot", "@recycle", "lost+found"}
 
-_OTHER_FORMATS = {
-    "analysis.baf": "a Bruker BAF run",
-    "analysis.yep": "a Bruker YEP run",
-    "fid": "a Bruker FID run",
-    "ser": "a Bruker FT-ICR run",
-    "data.ms": "an Agilent ChemStation run",
-    "msd1.ms": "an Agilent ChemStation run",
-}
+# These are read frame by frame, and all other files of a run whole.
+_DATA_FILES = {"analysis.tdf_bin", "analysis.tsf_bin", "msprofile.bin", "mspeak.bin"}
 
 
 @contextmanager
@@ -66,14 +61,24 @@ def kind_of(folder: Path) -> Kind | None:
     if not folder.is_dir():
         return None
     found = entries(folder)
-    if "analysis.tdf" in found or "analysis.tdf_bin" in found:
-        return Kind.TDF
-    if "analysis.tsf" in found or "analysis.tsf_bin" in found:
-        return Kind.TSF
+    stems = {kind: f"analysis.{kind.value.lower()}" for kind in (Kind.TDF, Kind.TSF)}
+    # A tool that probes a folder with SQLite leaves an empty database in it. So first comes a kind
+    # that has both its files, and last one that has only something empty.
+    for kind, stem in stems.items():
+        if _has_content(found.get(stem)) and f"{stem}_bin" in found:
+            return kind
     acquisition = found.get("acqdata")
     if acquisition and acquisition.is_dir() and "msscan.bin" in entries(acquisition):
         return Kind.MASSHUNTER
-    return None
+    for kind, stem in stems.items():
+        if f"{stem}_bin" in found or _has_content(found.get(stem)):
+            return kind
+    present = [kind for kind, stem in stems.items() if stem in found]
+    return present[0] if present and not other_format(folder) else None
+
+
+def _has_content(path: Path | None) -> bool:
+    return path is not None and path.is_file() and path.stat().st_size > 0
 
 
 def enclosing_run(path: Path) -> Path | None:
@@ -105,49 +110,61 @@ def locate(path: Path) -> tuple[Path, Kind]:
     return absolute(folder), kind
 
 
-def find_runs(source: Path) -> Iterator[Path]:
+def find_runs(source: Path, left_behind: dict[Path, str]) -> Iterator[Path]:
     """Everything at or below `source` that looks like a run, readable or not.
 
-    Runs of other vendors and folders that cannot be listed come too, so that they are reported
-    as failures instead of being passed over.
+    Other `.d` folders and folders that cannot be listed come too, so that they are reported as
+    failures. Raw data of any other format goes into `left_behind`, with its kind.
     """
     try:
         if not source.is_dir():
             yield (source.exists() and enclosing_run(source)) or source
         # The shell's `archive/*` names this one too, and its shadows would clash with the runs.
         elif source.name.lower() != "__macosx":
-            yield from _search(source, set())
+            yield from _search(source, set(), left_behind)
     except OSError:
         yield source
 
 
 def source_files(folder: Path) -> list[Path]:
     """The files whose contents decide what a run converts to."""
-    found = entries(folder)
-    if kind_of(folder) is Kind.MASSHUNTER:
+    found, kind = entries(folder), kind_of(folder)
+    if kind is Kind.MASSHUNTER:
         # ICP-MS keeps its masses beside AcqData.
         beside = [path for name, path in found.items() if name == "msts_xaddition.xml"]
         return [path for path in (*entries(found["acqdata"]).values(), *beside) if path.is_file()]
+    stem = "analysis.tsf" if kind is Kind.TSF else "analysis.tdf"
     return [
         path
         for name, path in found.items()
-        if name.startswith(("analysis.tdf", "analysis.tsf")) and not name.endswith("-shm")
+        if name.startswith((stem, "calibration.sqlite")) and not name.endswith("-shm")
     ]
 
 
-def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
+def index_files(folder: Path) -> list[Path]:
+    """Those of `source_files` that hold anything but frames and other detectors' traces."""
+    files = filter(_has_content, source_files(folder))
+    return [path for path in files if path.name.lower() not in _DATA_FILES and not is_trace(path)]
+
+
+def _search(folder: Path, visited: set[Path], left_behind: dict[Path, str]) -> Iterator[Path]:
     if (target := real(folder)) in visited:
         return
     visited.add(target)
     try:
         is_run = kind_of(folder) is not None
-        children = [] if is_run else sorted(filter(_is_folder, folder.iterdir()))
+        contents = [] if is_run else sorted(filter(_may_hold_runs, folder.iterdir()))
+        children = list(filter(_is_folder, contents))
     except OSError:
-        is_run, children = True, []
-    inside = [run for child in children if _may_hold_runs(child) for run in _search(child, visited)]
+        is_run, contents, children = True, [], []
+    others = {path: kind for path in contents if (kind := named_format(path)) and path.is_file()}
+    inside = [run for child in children for run in _search(child, visited, others)]
     yield from inside
     if is_run or (not inside and folder.suffix.lower() == ".d"):
         yield folder
+        return
+    kind = named_format(folder) or marked_format([path.name.lower() for path in contents])
+    left_behind |= {folder: kind} if kind and not inside else others
 
 
 def _is_folder(path: Path) -> bool:
@@ -163,16 +180,15 @@ def _may_hold_runs(folder: Path) -> bool:
 
 def _describe(path: Path) -> str:
     if not path.is_dir():
-        return "a file outside any run"
+        return named_format(path) or "a file outside any run"
     return other_format(path) or "a folder without the files of a run"
 
 
 def other_format(folder: Path) -> str | None:
     """What kind of run a folder is that no reader takes, if it is one."""
     found = entries(folder)
-    for marker, description in _OTHER_FORMATS.items():
-        if marker in found:
-            return description
+    if kind := marked_format(list(found)):
+        return kind
     if any(name.endswith((".ch", ".uv", ".ms")) for name in found):
         return "an Agilent ChemStation run"
     if "acqdata" in found:

@@ -17,6 +17,7 @@ from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.points import Axes, PointBuffer
 from tims2parquet.errors import Finding
 from tims2parquet.readers.discovery import run_name
+from tims2parquet.readers.intensity_limits import IntensityLimits
 from tims2parquet.readers.summary import count_spectra, summarise
 
 #: The tables that a reader gives through `table_parts`.
@@ -46,12 +47,15 @@ class Run(ABC):
 
     #: One row for each frame, with the columns of `frames`. `peak_count` and `centroid_count` are
     #: NULL where only decoding tells them. A frame's points have a `tof` if it has an `mz_model`,
-    #: and a `scan` below its `scan_count` if it has a `mobility_calibration`.
+    #: a `scan` if it has a `scan_count`, and a mobility if it has a `mobility_calibration`.
     frames: pa.Table
     #: The `mobilities` table: each calibration's scans from 0, in order, for every `scan_count`.
     mobilities: pa.Table
     #: The columns of `runs` that the other tables cannot tell; `details` is a dict.
     header: dict[str, Any]
+    #: By what factor the `tic` of an intact frame may be too low. An index may describe the
+    #: centroids where the points are a profile.
+    intensity_leeway: NDArray[np.float64] | float = 10.0
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
@@ -86,12 +90,20 @@ class Run(ABC):
         """
 
     @abstractmethod
+    def frame_checksum(self, table: str, row: int) -> int:
+        """What `read_frame` adds to its buffer's `checksum`, found without decoding."""
+
+    @abstractmethod
     def close(self) -> None:
         """Release the run's files."""
 
     @cached_property
     def axes(self) -> Axes:
         return Axes(self.frames, self.mobilities)
+
+    @cached_property
+    def intensity_limits(self) -> IntensityLimits:
+        return IntensityLimits(self.frames, self.intensity_leeway)
 
     def spectrum_index(self) -> SpectrumIndex:
         """The whole `spectra` and `selections` tables."""

@@ -28,6 +28,7 @@ def read_frame(
     before = buffer.count
     try:
         run.read_frame(table, row, buffer)
+        run.intensity_limits.require(row, buffer, before)
     except CorruptDataError as error:
         frame = int(run.axes.frame_ids[row])
         problem = f"frame {frame} cannot be read: {error}"
@@ -56,7 +57,9 @@ def read_chunks(
             counts.append(read_frame(run, table, row, buffer, bad_frames))
             if buffer.count >= chunk_points:
                 break
-        yield Chunk.calibrated(run.axes, shape, pending[: len(counts)], counts, buffer.filled)
+        yield Chunk.calibrated(
+            run.axes, shape, pending[: len(counts)], counts, buffer.filled, buffer.checksum
+        )
         del pending[: len(counts)], buffer
 
 

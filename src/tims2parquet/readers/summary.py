@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import numbers, scalar, viewed
+from tims2parquet.core.times import utc_time
 from tims2parquet.errors import Finding
 
 _OF_SPECTRA = ("spectrum_count", "ms1_spectra", "ms2_spectra", "precursor_count")
@@ -26,6 +27,7 @@ def summarise(header: dict[str, Any], frames: pa.Table, spectra: Counter[str]) -
     """A reader's header with counts and ranges added, in the order of the `runs` columns."""
     polarities = sorted(pc.unique(frames["polarity"].drop_null()).to_pylist())
     known = {
+        "acquired_at": utc_time(header.get("acquired_at_text")),
         "polarities": "".join(polarities) or None,
         "frame_count": len(frames),
         "ms1_frames": _count(frames["ms_level"], 1),

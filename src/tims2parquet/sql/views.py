@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 from tims2parquet.core import schema
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.mobility import CURVE_COLUMN, FACTOR_COLUMN
+from tims2parquet.core.times import ISO_TIME
 from tims2parquet.errors import DatasetError
 from tims2parquet.sql.constants import identifier, literal
-from tims2parquet.store import layout
+from tims2parquet.store import format_1, layout
 from tims2parquet.store.base import Store
 from tims2parquet.store.snapshots import Snapshot
 
@@ -99,8 +100,13 @@ STORED |= {"_peak_rows": "peaks", "_peak_files": "peaks"}
 def listed_view(name: str, snapshot: Snapshot) -> str:
     """The view of one table, over exactly the files that the runs list."""
     table = STORED[name]
-    files = [_placeholder(snapshot, table), *snapshot.paths(table, tolerates_cut=True)]
+    old, present = snapshot.by_format() if table == "runs" else (None, snapshot)
+    files = [_placeholder(snapshot, table), *present.paths(table, tolerates_cut=True)]
     query = _query(name, map(_unglobbed, files))
+    if old and old.runs:
+        query += "\nUNION ALL BY NAME " + _format_1_runs(
+            _scan(name, map(_unglobbed, old.paths(table)))
+        )
     if name in ("_peak_rows", "centroids") and snapshot.runs:
         # A relation can be run long after it was made. A new version of a run may have more blocks
         # than this list, and has another file in `runs`. DuckDB looks for the files of this branch
@@ -116,29 +122,72 @@ def matching_view(name: str, snapshot: Snapshot, runs: Sequence[str | None]) -> 
     """The view of one table, over whatever files some runs have. None stands for every run."""
     snapshot.paths(table := STORED[name])
     root = _unglobbed(snapshot.store.locate("/")[:-1])
-    return view(name, _query(name, (root + layout.pattern(table, run) for run in runs)))
+    patterns = [root + layout.pattern(table, run) for run in runs]
+    if table != "runs" or not snapshot.by_format()[0].runs:
+        return view(name, _query(name, patterns))
+    # These statements may be kept until after the dataset is migrated, so they take both versions.
+    scan = _scan(name, patterns, "union_by_name = true")
+    return view(
+        name,
+        f"SELECT {_columns(table)} FROM (\n{_format_1_runs(scan)} WHERE format_version = 1\n"
+        "UNION ALL BY NAME SELECT * REPLACE (TRY_CAST(acquired_at AS TIMESTAMP) AS acquired_at)\n"
+        f"FROM {scan} WHERE format_version > 1)",
+    )
+
+
+def _format_1_runs(scan: str) -> str:
+    """What `format_1.upgraded_row` does, for DuckDB."""
+    local, sign, hours, minutes = (
+        f"regexp_extract(acquired_at::VARCHAR, {literal(ISO_TIME)}, {group})"
+        for group in range(1, 5)
+    )
+    offset = f"TRY_CAST({sign} || {hours} AS INT) * 60 + TRY_CAST({sign} || {minutes} AS INT)"
+    vendors = (
+        f"WHEN {literal(k)} THEN {literal(v)}" for k, v in format_1.ANALYSER_OF_VENDOR.items()
+    )
+    stated = f"regexp_extract(details, {literal(format_1.ANALYSER_IN_DETAILS)}, 1)"
+    columns = {name: identifier(name) for name in ["run", *format_1.COLUMNS]} | {
+        "acquired_at": f"TRY_CAST({local} AS TIMESTAMP) - to_minutes(coalesce({offset}, 0))",
+        "acquired_at_text": "acquired_at::VARCHAR",
+        "analyser": f"coalesce(nullif({stated}, ''), CASE vendor {' '.join(vendors)} END)",
+        "calibration": literal(schema.AS_ACQUIRED),
+        "acquisition_calibration": "false",
+        "source_checksum": "NULL::VARCHAR",
+    }
+    selected = ", ".join(f"{value} AS {identifier(name)}" for name, value in columns.items())
+    return f"SELECT {selected}\nFROM {scan}"
 
 
 def _query(name: str, patterns: Iterable[str]) -> str:
-    table, files = STORED[name], _list(patterns)
     if name == "_peak_files":
         # Each block's path as DuckDB spells it on this system, by its name in `frames`.
         return (
             "SELECT file AS filename,\n"
             r"       url_decode(regexp_extract(file, '.*[/\\]run=([^/\\]*)', 1)) AS run,"
             "\n       parse_path(file)[-2] || '/' || parse_path(file)[-1] AS peak_file\n"
-            f"FROM glob({files})"
+            f"FROM glob({_list(patterns)})"
         )
-    keys = schema.partition_keys(table)
-    columns = [identifier(column) for column in [*keys.names, *schema.TABLES[table].names]]
-    types = ", ".join(f"{key.name}: {literal(str(key.type))}" for key in keys)
-    options = ["hive_partitioning = true", f"hive_types = {{{types}}}"]
+    if name == "_peak_rows":
+        return (
+            f"SELECT {_columns('peaks')}, filename\nFROM {_scan(name, patterns, 'filename = true')}"
+        )
+    return f"SELECT {_columns(STORED[name])}\nFROM {_scan(name, patterns)}"
+
+
+def _columns(table: str) -> str:
+    names = [*schema.partition_keys(table).names, *schema.TABLES[table].names]
+    return ", ".join(map(identifier, names))
+
+
+def _scan(name: str, patterns: Iterable[str], *more_options: str) -> str:
+    table = STORED[name]
+    types = ", ".join(
+        f"{key.name}: {literal(str(key.type))}" for key in schema.partition_keys(table)
+    )
+    options = ["hive_partitioning = true", f"hive_types = {{{types}}}", *more_options]
     if table in schema.POINT_TABLES:
         options.append(f"explicit_cardinality = {_ASSUMED_POINTS}")
-    if name == "_peak_rows":
-        columns.append("filename")
-        options.append("filename = true")
-    return f"SELECT {', '.join(columns)}\nFROM read_parquet({files}, {', '.join(options)})"
+    return f"read_parquet({_list(patterns)}, {', '.join(options)})"
 
 
 def _list(texts: Iterable[str]) -> str:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from tims2parquet.errors import CorruptDataError, DatasetError
-from tims2parquet.store import layout
+from tims2parquet.store import format_1, layout
 from tims2parquet.store.parquet import require_known_version
 
 
@@ -92,8 +92,8 @@ class Store(ABC):
             return self.parquet(key, source).read(columns, use_threads=False)
 
     def read_row(self, key: str, columns: list[str] | None = None) -> dict[str, Any]:
-        """The one row of a file in `runs`."""
+        """The one row of a file in `runs`. A whole row has the columns of the present version."""
         rows = self.read(key, columns).to_pylist()
         if len(rows) != 1:
             raise self.damaged(key, f"has {len(rows):,} rows instead of one")
-        return rows[0]
+        return rows[0] if columns else format_1.upgraded_row(rows[0])

@@ -14,6 +14,7 @@ import pyarrow.fs
 from tims2parquet.core import schema
 from tims2parquet.core.extras import import_extra
 from tims2parquet.core.mobility import CURVE_COLUMN, FACTOR_COLUMN
+from tims2parquet.store import format_1
 from tims2parquet.store.snapshots import Snapshot
 
 if TYPE_CHECKING:
@@ -48,6 +49,8 @@ def checking_versions(frame: "polars.LazyFrame", snapshot: Snapshot) -> "polars.
 def _scan(snapshot: Snapshot, table: str) -> "polars.LazyFrame":
     pl = import_extra("polars", "polars")
     columns = _columns(table)
+    if table == "runs" and (upgraded := _upgraded_runs(snapshot)):
+        return pl.DataFrame(upgraded).lazy()
     if not (files := snapshot.paths(table)):
         return pl.DataFrame(schema.empty_table(columns)).lazy()
     keys = pl.DataFrame(schema.empty_table(schema.partition_keys(table))).schema
@@ -67,6 +70,29 @@ def arrow_dataset(snapshot: Snapshot, table: str) -> pyarrow.dataset.Dataset:
             "lacks that column. Dataset.polars, Dataset.pandas and Dataset.sql have it.",
             stacklevel=3,
         )
+    if table == "runs" and (upgraded := _upgraded_runs(snapshot)):
+        return pyarrow.dataset.dataset(upgraded)
+    return _files_dataset(snapshot, table, columns)
+
+
+def _upgraded_runs(snapshot: Snapshot) -> pa.Table | None:
+    """The `runs` table in memory, if some of its files are of format version 1."""
+    old, new = snapshot.by_format()
+    if not old.runs:
+        return None
+    columns = _columns("runs")
+    old_columns = pa.schema([*schema.partition_keys("runs"), *format_1.runs_schema()])
+    rows = map(
+        format_1.upgraded_row, _files_dataset(old, "runs", old_columns).to_table().to_pylist()
+    )
+    parts = (
+        schema.table_from_rows(columns, list(rows)),
+        _files_dataset(new, "runs", columns).to_table(),
+    )
+    return pa.concat_tables(parts).sort_by("run")
+
+
+def _files_dataset(snapshot: Snapshot, table: str, columns: pa.Schema) -> pyarrow.dataset.Dataset:
     files = _CheckedFiles(snapshot, table)
     partitioning = pyarrow.dataset.partitioning(schema.partition_keys(table), flavor="hive")
     return pyarrow.dataset.FileSystemDataset.from_paths(

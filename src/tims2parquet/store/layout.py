@@ -14,6 +14,10 @@ STAGING = f"{WORK_FOLDER}/staging"
 #: Whole and on disk, but not yet moved into the tables.
 READY = f"{WORK_FOLDER}/ready"
 LOCKS = f"{WORK_FOLDER}/locks"
+#: The state in which each run's source was last seen to match it. Losing one costs only time.
+SOURCES = f"{WORK_FOLDER}/sources"
+#: This file says that no run is of an earlier format version, which saves looking at each.
+FORMAT_MARK = f"{WORK_FOLDER}/format-{schema.FORMAT_VERSION}"
 #: Beside the tables of a ready run, this says that the run takes the place of an older one.
 REPLACEMENT_MARK = "replacing"
 

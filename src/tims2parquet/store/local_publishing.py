@@ -74,11 +74,16 @@ class LocalPublisher(Publisher):
         require_safe_output(self.root)
 
     def prepare(self) -> None:
-        for folder in (self._staging, self._ready, self._locks):
+        for folder in (self._staging, self._ready, self._locks, self.root / layout.SOURCES):
             folder.mkdir(parents=True, exist_ok=True)
         for folder in (self.root / WORK_FOLDER, self.root, self.root.parent):
             _flush_folder(folder)
         self.recover()
+        if self.needs_migration() and not any(self.store.runs_in("runs")):
+            self.migrate()
+
+    def write_note(self, key: str, text: str) -> None:
+        (self.root / key).write_text(text, "ascii")
 
     def recover(self) -> None:
         for run in sorted({*self.store.runs_in(layout.READY), *self.store.runs_in(layout.STAGING)}):

@@ -1,18 +1,22 @@
 """How a run gets into a store: its files are staged, and then published all at once."""
 
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 import pyarrow as pa
 
+from tims2parquet.core import schema
 from tims2parquet.errors import DatasetError, NewerFormatError
 from tims2parquet.store import layout
 from tims2parquet.store.base import Store
 from tims2parquet.store.parquet import WrittenFile
 from tims2parquet.store.runs import DATASET_WIDE
-from tims2parquet.store.snapshots import differing_options
+from tims2parquet.store.snapshots import RunFinder, differing_options
+
+_POLL_SECONDS = 0.02
 
 
 class RunBusyError(Exception):
@@ -68,7 +72,67 @@ class Publisher(ABC):
 
     @abstractmethod
     def publish(self, run: str, stage: Stage) -> None:
-        """Publish a stage whose files are already flushed."""
+        """Publish a stage whose files are already flushed. Tables that it lacks are kept."""
+
+    @abstractmethod
+    def write_note(self, key: str, text: str) -> None:
+        """Write a small file in the work folder. A crash may lose it or cut it short."""
+
+    def note_source(self, run: str, state: str) -> None:
+        """Remember the state in which a claimed run's source was seen to match it."""
+        self.write_note(layout.run_folder(layout.SOURCES, run), state)
+
+    def has_noted_source(self, run: str, state: str) -> bool:
+        with (
+            suppress(FileNotFoundError),
+            self.store.open(layout.run_folder(layout.SOURCES, run)) as note,
+        ):
+            return bool(note.read() == state.encode())
+        return False
+
+    def needs_migration(self) -> bool:
+        """Whether `migrate` must be called before a run is published."""
+        return self.store.state(layout.FORMAT_MARK) is None
+
+    def migrate(self) -> None:
+        """Rewrite each row of `runs` that is of an earlier format, as a replacement of its run.
+
+        This waits for runs that others have claimed, so the caller must hold no claim.
+        """
+        finder = RunFinder(self.store)
+        pending = sorted(finder.names())
+        while pending := [run for run in pending if not self._migrate_run(finder, run)]:
+            time.sleep(_POLL_SECONDS)
+        self.write_note(layout.FORMAT_MARK, "")
+
+    def _migrate_run(self, finder: RunFinder, run: str) -> bool:
+        """False if the run is claimed by another."""
+        try:
+            if self._outdated_row(finder, run):
+                with self.claim(run):
+                    if row := self._outdated_row(finder, run):
+                        row |= {"format_version": schema.FORMAT_VERSION}
+                        stage = self.new_stage(run)
+                        stage.flush(
+                            stage.write("runs", [schema.table_from_rows(schema.RUNS, [row])])
+                        )
+                        self.publish(run, stage)
+        except RunBusyError:
+            return False
+        return True
+
+    def _outdated_row(self, finder: RunFinder, run: str) -> dict[str, Any] | None:
+        """A damaged row is left as it is, since a new checksum would hide the damage."""
+        try:
+            if (found := finder.find(run)) and found.manifest.is_format_1:
+                key = found.manifest.key
+                if self.store.checksum(key) == layout.checksum_in(key.rpartition("/")[2]):
+                    return found.row
+        except NewerFormatError:
+            raise
+        except (DatasetError, FileNotFoundError):
+            pass
+        return None
 
     def is_unfinished(self, run: str) -> bool:
         return self.store.state(layout.run_folder(layout.READY, run)) is not None

@@ -12,7 +12,7 @@ import xxhash
 
 from tims2parquet.core import schema
 from tims2parquet.errors import DatasetError, RunReplacedError
-from tims2parquet.store import layout
+from tims2parquet.store import format_1, layout
 from tims2parquet.store.base import Store
 
 #: The columns of `runs` that must be the same throughout a dataset.
@@ -55,6 +55,7 @@ class Manifest:
         row = footer.row_group(0)
         self.settings = {name: _statistic(row, name) for name in DATASET_WIDE}
         self.files_checksum: str = _statistic(row, "files_checksum")
+        self.is_format_1: bool = footer.num_columns == len(format_1.COLUMNS)
         self._listing: dict[str, dict[str, int]] | None = None
 
     def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -31,6 +31,12 @@ class Snapshot:
     @property
     def compact(self) -> bool:
         return any(run.manifest.settings["compact"] for run in self.runs.values())
+
+    def by_format(self) -> tuple["Snapshot", "Snapshot"]:
+        """The runs whose row of `runs` is of format version 1, and the others."""
+        old = {name: run for name, run in self.runs.items() if run.manifest.is_format_1}
+        new = {name: run for name, run in self.runs.items() if name not in old}
+        return replace(self, runs=old), replace(self, runs=new)
 
     def paths(self, table: str, tolerates_cut: bool = False) -> list[str]:
         """Exactly the files that the runs list for a table."""

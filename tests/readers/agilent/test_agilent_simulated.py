@@ -116,7 +116,7 @@ def test_run_metadata(simulated):
         "acquisition": "MS/MS",
         "instrument": "QTOF simulated",
         "sample_name": "Simulated sample",
-        "acquired_at": "2026-01-05T09:00:00Z",
+        "acquired_at_text": "2026-01-05T09:00:00Z",
         "closed_properly": True,
         "ms2_spectra": 6,
         "mz_conversion": "per-scan calibration",

@@ -1,4 +1,4 @@
-"""Each frame's calibration from flight time to m/z: its own if stored, else the run's default."""
+"""Each frame's calibration from flight time to m/z: a user's, else its own, else the default."""
 
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import schema
 from tims2parquet.core.limits import MAX_BLOCK_BYTES
-from tims2parquet.errors import RunError
+from tims2parquet.core.options import ReadOptions
+from tims2parquet.errors import Finding, RunError
+from tims2parquet.readers.agilent import recalibration
 from tims2parquet.readers.agilent.folder import (
     FILE_HEADER_BYTES,
     Folder,
@@ -47,26 +49,43 @@ class FlightTimes:
         ids: NDArray[np.int32],
         offsets: NDArray[np.int64],
         needed: NDArray[np.bool_],
-        may_approximate: bool,
+        scan_ids: NDArray[np.int32] | None,
+        options: ReadOptions,
     ) -> None:
         self._folder = folder
         self.parameters = np.full((len(ids), 2 + _TERMS), np.nan)
-        self.conversion = "stored"
+        self.conversion, self.calibration = "stored", schema.AS_ACQUIRED
         if not needed.any():
             return
         defaults, problem = _read_defaults(folder)
-        standard, own = np.full((len(ids), _VALUES), np.nan), self._per_scan(offsets, needed)
+        standard, own = (
+            np.full((len(ids), _VALUES), np.nan),
+            self._per_scan(_PER_SCAN_FILE, offsets, needed),
+        )
         for key in defaults.keys() & set(np.unique(ids).tolist()):
             standard[ids == key] = defaults[key].values
         standard, own = (_spread(values, ids, defaults) for values in (standard, own))
         has_default, has_own = _is_usable(standard), _is_usable(own)
         if not (has_default & needed).any():
             problem = problem or f"{DEFAULTS_FILE} has no usable calibration {ids[needed][0]}"
-            self._approximate(problem, bool((has_own & needed).any()), may_approximate)
+            self._approximate(
+                problem, bool((has_own & needed).any()), options.approximate_calibration
+            )
         else:
             # Without its default, nothing tells which powers a scan's coefficients belong to.
             has_own &= has_default
             self.conversion = "per-scan calibration" if has_own.any() else "default calibration"
+        if recalibration.has_recalibration(folder):
+            if options.acquisition_calibration:
+                self._note("later_recalibration", "which --acquisition-calibration left unapplied")
+            else:
+                is_listed, places = recalibration.user_offsets(folder, scan_ids)
+                is_listed &= needed & (has_default | has_own)
+                users = _spread(
+                    self._per_scan(recalibration.USER_FILE, places, is_listed), ids, defaults
+                )
+                self._recalibrate(own, users, is_listed, needed)
+                has_own |= is_listed
         if fallen_back := (needed & (offsets != 0) & has_default & ~has_own).sum():
             folder.warn(
                 "default_calibration",
@@ -77,15 +96,43 @@ class FlightTimes:
         self.parameters = np.hstack([np.tile([0.0, 1.0], (len(ids), 1)), chosen])
         self.parameters[~(needed & (has_own | has_default))] = np.nan
 
+    def _recalibrate(
+        self,
+        own: NDArray[np.float64],
+        users: NDArray[np.float64],
+        is_listed: NDArray[np.bool_],
+        needed: NDArray[np.bool_],
+    ) -> None:
+        if unusable := (is_listed & ~_is_usable(users)).sum():
+            cause = f"the records of {unusable:,} scans are missing or impossible"
+            raise recalibration.not_understood(self._folder, cause)
+        if is_listed.any():
+            own[is_listed] = users[is_listed]
+            self.calibration = schema.RECALIBRATED
+            is_all_there_is = (
+                is_listed[needed].all() and schema.APPROXIMATION not in self.conversion
+            )
+            self.conversion = "user recalibration" + (
+                "" if is_all_there_is else f", {self.conversion}"
+            )
+            self._note(
+                "recalibration_applied",
+                f"which was applied to {is_listed.sum():,} of {needed.sum():,} scans",
+            )
+
+    def _note(self, code: str, outcome: str) -> None:
+        message = f"{recalibration.USER_FILE} holds a later recalibration, {outcome}"
+        self._folder.findings.append(Finding(code, "info", message))
+
     def _per_scan(
-        self, offsets: NDArray[np.int64], needed: NDArray[np.bool_]
+        self, name: str, offsets: NDArray[np.int64], needed: NDArray[np.bool_]
     ) -> NDArray[np.float64]:
         values = np.full((len(offsets), _VALUES), np.nan)
-        if not self._folder.has(_PER_SCAN_FILE):
+        if not self._folder.has(name):
             return values
-        with closing(self._folder.open(_PER_SCAN_FILE)) as file:
+        with closing(self._folder.open(name)) as file:
             content = np.frombuffer(file.read(0, min(file.size, MAX_BLOCK_BYTES)), np.uint8)
-        inside = (offsets >= FILE_HEADER_BYTES) & (offsets + _RECORD.itemsize <= len(content))
+        inside = (offsets >= FILE_HEADER_BYTES) & (offsets <= len(content) - _RECORD.itemsize)
         rows = np.flatnonzero(needed & inside)
         if len(rows):
             windows = sliding_window_view(content, _RECORD.itemsize)

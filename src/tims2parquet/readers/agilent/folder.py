@@ -28,6 +28,10 @@ class Folder:
     def has(self, name: str) -> bool:
         return name.lower() in self._files
 
+    def size(self, name: str) -> int:
+        """0 if the file is absent."""
+        return self._files[name.lower()].stat().st_size if self.has(name) else 0
+
     def warn(self, code: str, message: str) -> None:
         self.findings.append(Finding(code, "warning", message))
 

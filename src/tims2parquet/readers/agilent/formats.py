@@ -59,7 +59,13 @@ class _Array(NamedTuple):
     scheme: int
 
 
-def parse_formats(table: bytes, count: int) -> tuple[dict[int, Format], dict[int, str]]:
+class UnknownFormat(NamedTuple):
+    problem: str
+    #: None if that is unknown too.
+    file: str | None
+
+
+def parse_formats(table: bytes, count: int) -> tuple[dict[int, Format], dict[int, UnknownFormat]]:
     """The formats by id, and what is unknown about the others. Runs declare more than they use."""
     formats, unknown, offset = {}, {}, 0
     try:
@@ -72,7 +78,7 @@ def parse_formats(table: bytes, count: int) -> tuple[dict[int, Format], dict[int
                 arrays.append(_Array(*_DESCRIPTOR.unpack_from(table, offset)))
                 offset += _DESCRIPTOR.size
             if problem := _unknown_code(storage, compression, sampling, arrays):
-                unknown[key] = problem
+                unknown[key] = UnknownFormat(problem, _FILES.get(storage))
             else:
                 formats[key] = _format(storage, compression, sampling, arrays)
     except struct.error:

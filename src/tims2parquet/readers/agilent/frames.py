@@ -10,6 +10,7 @@ from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, offsets_of
 from tims2parquet.core.calibration import AGILENT_TOF, LINEAR, MzCalibrations, mz_from_index
 from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_TOF_INDEX, require_within
+from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.points import Columns, PointBuffer
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers.agilent import codecs, storage
@@ -31,7 +32,7 @@ _GRID_TOLERANCE = 1e-6
 
 class Frames:
     def __init__(
-        self, folder: Folder, index: Index, data: Storage, plan: Plan, may_approximate: bool
+        self, folder: Folder, index: Index, data: Storage, plan: Plan, options: ReadOptions
     ) -> None:
         self._index, self._storage, self._plan = index, data, plan
         self._starts = {table: offsets_of(parts.counts) for table, parts in plan.parts.items()}
@@ -46,9 +47,17 @@ class Frames:
             plan.calibration_ids,
             plan.records.integers("MassCalOffset"),
             needs_calibration,
-            may_approximate,
+            None if index.has_mobility else plan.frames["frame"],
+            options,
         )
-        self._channels = Channels(folder, plan.segments)
+        self.channels = Channels(folder, plan.segments)
+        has_channels = index.where(
+            plan.leading, lambda each: each.has_channels and not each.is_sampled
+        )
+        #: For each frame of ICP-MS/MS, how many precursors it has; 0 for other frames.
+        self.precursor_counts = self.channels.precursor_counts() * (
+            has_channels & (not index.has_mobility)
+        )
         self._axes = data.axes(plan.leading)
         self._sample_counts = plan.sample_counts.clip(0, MAX_TOF_INDEX)
         self._has_axis = np.zeros(len(plan.leading), bool)
@@ -58,11 +67,16 @@ class Frames:
         plan, axes = self._plan, self._nominal_axes()
         ends = self._ends(self._models(self._is_sampled, axes))
         self._has_axis = (axes[:, 1] > 0) & (np.abs(ends) < _HIGHEST_MZ).all(axis=1)
-        listed = self._channels.ranges()
+        listed = self.channels.ranges()
         ranges = np.where(np.isnan(listed), plan.ranges, listed)
         ranges = np.where(self._has_axis[:, None], ends, ranges)
         peaks, centroids = (_listed_points(plan.parts[table]) for table in schema.POINT_TABLES)
+        is_tandem = self.precursor_counts > 0
         return {
+            "ms_level": np.where(is_tandem, 2, plan.frames["ms_level"]),
+            "scan_count": np.where(
+                is_tandem, self.precursor_counts, plan.frames.get("scan_count", np.nan)
+            ),
             **self._models(self._has_axis, axes),
             "mz_lower": ranges[:, 0],
             "mz_upper": ranges[:, 1],
@@ -121,22 +135,28 @@ class Frames:
     def read(self, table: str, row: int, buffer: PointBuffer) -> None:
         if row in self._plan.problems:
             raise CorruptDataError(self._plan.problems[row])
-        starts, before = self._starts[table], buffer.count
+        before = buffer.count
         is_sampled = table == "peaks" and self._is_sampled[row]
         try:
-            for fields in self._plan.parts[table].blocks[starts[row] : starts[row + 1]].tolist():
-                block = Block(*fields)
-                if block.points:
-                    self._read_block(row, block, is_sampled, buffer)
-                    require_within(buffer.count - before, MAX_PEAKS_PER_FRAME, "points")
+            for block in self._blocks(table, row):
+                self._read_block(row, block, is_sampled, buffer)
+                require_within(buffer.count - before, MAX_PEAKS_PER_FRAME, "points")
         except CorruptDataError:
             # Take back the frame's earlier drift bins.
             buffer.commit(before - buffer.count)
             raise
 
+    def checksum(self, table: str, row: int) -> int:
+        return sum(map(self._storage.checksum, self._blocks(table, row)))
+
+    def _blocks(self, table: str, row: int) -> list[Block]:
+        begin, end = self._starts[table][row : row + 2].tolist()
+        blocks = map(Block._make, self._plan.parts[table].blocks[begin:end].tolist())
+        return [block for block in blocks if block.points]
+
     def _read_block(self, row: int, block: Block, is_sampled: bool, buffer: PointBuffer) -> None:
         layout = self._storage.format_of(block)
-        data = self._storage.load(block, layout)
+        data = self._storage.load(block, layout, buffer)
         if layout.is_sampled != is_sampled:
             raise CorruptDataError("it mixes profiles and peak lists")
         if layout.is_flight_time and np.isnan(self.flight_times.parameters[row, 0]):
@@ -168,7 +188,7 @@ class Frames:
         if layout.is_flight_time:
             mz_from_index(AGILENT_TOF, self.flight_times.parameters[row], out.mz)
         elif layout.has_channels:
-            self._channels.to_mz(row, out.mz)
+            self.channels.to_mz(row, out)
         if not codecs.are_finite(out.mz, out.intensity):
             raise CorruptDataError(codecs.CAUSES[codecs.NOT_FINITE])
 

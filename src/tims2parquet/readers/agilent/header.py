@@ -49,16 +49,19 @@ def describe(
     modes = [mode for scan_type, mode in _ACQUISITIONS.items() if scan_type in used]
     if "full" in used and used & set(schema.TARGETED_SCAN_TYPES):
         modes.insert(0, "full scan")
+    if "icp" in used and frames["scan_count"].null_count < len(frames):
+        modes[modes.index("ICP-MS")] = "ICP-MS/MS"
     header: dict[str, Any] = {
         "vendor": VENDOR,
         "format": Kind.MASSHUNTER.value,
+        "analyser": _ANALYSERS.get(index.analyser),
         "vendor_version": index.version,
         "acquisition": " + ".join(modes) or "MS1 only",
         "instrument": model or label,
         "instrument_serial": text_of(device, "SerialNumber"),
         "software": "MassHunter",
         "software_version": text_of(contents, "AcqSoftwareVersion"),
-        "acquired_at": text_of(contents, "AcquiredTime") or sample.get("AcqTime"),
+        "acquired_at_text": text_of(contents, "AcquiredTime") or sample.get("AcqTime"),
         "sample_name": sample.get("Sample Name"),
         "method": sample.get("Method"),
         "operator": sample.get("OperatorName"),

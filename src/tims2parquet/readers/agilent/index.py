@@ -99,10 +99,9 @@ class Index:
         chosen = {file: no_blocks(self.records.count) for file in (PROFILE_FILE, PEAK_FILE)}
         for fields in reversed(self._block_fields):
             blocks = self._blocks_of(fields)
-            in_peak_file = self.where(blocks, lambda each: each.file == PEAK_FILE)
+            in_peak_file = self._lie_in(blocks, PEAK_FILE)
             is_used = blocks["points"] > 0
-            self._require_known(blocks["format"][is_used])
-            in_profile_file = self.where(blocks, lambda each: each.file == PROFILE_FILE)
+            in_profile_file = self._lie_in(blocks, PROFILE_FILE)
             for file, own in (
                 (PEAK_FILE, in_peak_file),
                 (PROFILE_FILE, in_profile_file | (is_used & ~in_peak_file)),
@@ -122,9 +121,16 @@ class Index:
             blocks["points"][blocks["bytes"] <= 0] = 0
         return blocks
 
-    def _require_known(self, used: NDArray[np.int32]) -> None:
-        for key, problem in self._unknown_formats.items():
-            if (used == key).any():
+    def _lie_in(self, blocks: Blocks, file: str) -> NDArray[np.bool_]:
+        unknown = [key for key, each in self._unknown_formats.items() if each.file == file]
+        is_unknown = np.isin(blocks["format"], unknown) & (blocks["points"] > 0)
+        return self.where(blocks, lambda each: each.file == file) | is_unknown
+
+    def require_known(self, blocks: Blocks, is_missing: Callable[[str], bool]) -> None:
+        """Refuse the run if any of these blocks is stored, in a format that is unknown."""
+        used = blocks["format"][blocks["points"] > 0]
+        for key, (problem, file) in self._unknown_formats.items():
+            if (used == key).any() and not (file and is_missing(file)):
                 raise RunError(
                     f"{self._folder.path} stores spectra in an unknown format: {INDEX_FILE} "
                     f"declares {problem}. Upgrade tims2parquet, or read this run with the vendor's "

@@ -31,6 +31,7 @@ METHODS_FILE, _FRAMES_FILE = "IMSFrameMeth.xml", "IMSFrame.bin"
 _SUM_BIN = 0
 _HIGH_ENERGY = 2
 _RAMPED_ENERGY = 2
+_MULTIPLEXED_GATE, _NOT_DEMULTIPLEXED = 2, 1
 _FIRST_RECORD = struct.Struct("<4xi")
 _MOST_DRIFT_PERIODS = 256
 _MAPPED_FIELDS = {"FrameId", "FrameScanTime", "FrameMethodId", "FrameTic", "FrameBaseAbund"}
@@ -73,7 +74,11 @@ def plan_frames(folder: Folder, index: Index, storage: Storage) -> Plan:
     stated_bins = np.nan_to_num(methods["MaxMsPerFrame"]).max(initial=0)
     last_bin = max(int(stated_bins), int(bins[bins < MAX_SCANS_PER_FRAME].max(initial=0)))
     scan_count = min(last_bin + 1, MAX_SCANS_PER_FRAME)
-    mobilities, curves = _drift_times(folder, methods["FrameDtPeriod"], scan_count)
+    is_timed = ~_multiplexed(folder, methods)
+    curves = np.full(len(ids), np.nan)
+    mobilities, curves[is_timed] = _drift_times(
+        folder, methods["FrameDtPeriod"][is_timed], scan_count
+    )
 
     isolated = positive(frames.reals("IsolationMz"), np.ones(len(ids), bool))
     is_isolated, is_high = isolated > 0, frames.labels("FragClass") == _HIGH_ENERGY
@@ -92,7 +97,7 @@ def plan_frames(folder: Folder, index: Index, storage: Storage) -> Plan:
             "base_peak_intensity": frames.reals("FrameBaseAbund").clip(0),
             "scan_count": np.where(has_scans, scan_count, np.nan),
             "mobility_calibration": np.where(has_scans, curves, np.nan),
-            "mobility_factor": np.where(has_scans, 1.0, np.nan),
+            "mobility_factor": np.where(has_scans & is_timed, 1.0, np.nan),
         },
         spectra={
             "native_id": _native_ids(ids, owners, index.records.unique_ids("ScanID")[order]),
@@ -166,6 +171,19 @@ def _firsts(
     firsts = no_blocks(count)
     firsts[rows] = blocks[np.flatnonzero(eligible)[positions]]
     return firsts
+
+
+def _multiplexed(folder: Folder, methods: _Methods) -> NDArray[np.bool_]:
+    """In these frames the gate opened many times, so a drift bin mixes many drift times."""
+    is_multiplexed = methods["ImsGateMode"] == _MULTIPLEXED_GATE
+    is_multiplexed &= ~(methods["ImsMuxProcessing"] > _NOT_DEMULTIPLEXED)
+    if count := is_multiplexed.sum():
+        folder.warn(
+            "multiplexed",
+            f"{count:,} frames are multiplexed, so their drift bins are not drift times and their "
+            "mobility is NULL; demultiplex the run first to get drift times",
+        )
+    return is_multiplexed
 
 
 def _drift_times(

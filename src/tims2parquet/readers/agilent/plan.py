@@ -84,7 +84,10 @@ def choose_blocks(folder: Folder, index: Index, storage: Storage) -> tuple[Block
         if count := affected.sum():
             folder.warn(code, f"{file} is missing or empty, so {count:,} scans have {consequence}")
     is_beside &= can_stand_in
-    return np.where(is_replaced, lists, profiles), np.where(is_beside, lists, no_blocks(1))
+    chosen = np.where(is_replaced, lists, profiles), np.where(is_beside, lists, no_blocks(1))
+    for blocks in chosen:
+        index.require_known(blocks, storage.is_missing)
+    return chosen
 
 
 def polarities(codes: NDArray[Any]) -> pa.Array:

@@ -21,6 +21,7 @@ from tims2parquet.readers.agilent.mobility import plan_frames
 from tims2parquet.readers.agilent.scans import plan_scans
 from tims2parquet.readers.agilent.spectra import build_index
 from tims2parquet.readers.agilent.storage import Storage
+from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.run import Run, SpectrumIndex
 
 
@@ -38,9 +39,7 @@ class AgilentRun(Run):
         index = Index(folder)
         storage = Storage(folder, index.formats, resources)
         self._plan = (plan_frames if index.has_mobility else plan_scans)(folder, index, storage)
-        self._points = Frames(
-            folder, index, storage, self._plan, self.options.approximate_calibration
-        )
+        self._points = Frames(folder, index, storage, self._plan, self.options)
         count = self._plan.records.count
         columns = self._plan.frames | self._points.columns()
         columns["skipped"] = np.zeros(count, bool)
@@ -53,6 +52,8 @@ class AgilentRun(Run):
 
         self.header = describe(folder, index, self.frames, self.mobilities)
         self.header["mz_conversion"] = self._points.flight_times.conversion
+        self.header["calibration"] = self._points.flight_times.calibration
+        folder.findings += unconverted_data(self.path)
         self.header["details"]["mz_calibration"] = self._points.flight_times.describe_first()
         self._documents = metadata.read_documents(folder)
         if self.header["closed_properly"] is False:
@@ -66,7 +67,9 @@ class AgilentRun(Run):
         return list(self._folder.findings)
 
     def spectrum_parts(self) -> Iterator[SpectrumIndex]:
-        yield build_index(self.frames, self._plan.spectra)
+        yield build_index(
+            self.frames, self._plan.spectra, self._points.channels, self._points.precursor_counts
+        )
 
     def table_parts(self, table: str) -> Iterator[pa.Table]:
         if table == "segments":
@@ -81,6 +84,9 @@ class AgilentRun(Run):
 
     def read_frame(self, table: str, row: int, buffer: PointBuffer) -> None:
         self._points.read(table, row, buffer)
+
+    def frame_checksum(self, table: str, row: int) -> int:
+        return self._points.checksum(table, row)
 
     def close(self) -> None:
         self._resources.close()

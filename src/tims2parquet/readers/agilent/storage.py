@@ -14,7 +14,7 @@ from tims2parquet.core.limits import (
     MAX_TOF_INDEX,
     require_within,
 )
-from tims2parquet.core.points import Columns
+from tims2parquet.core.points import Columns, PointBuffer, stored_checksum
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers import lzf
 from tims2parquet.readers.agilent import codecs
@@ -88,13 +88,21 @@ class Storage:
             raise CorruptDataError(f"its format {block.format} is not in the run's format table")
         return self._formats[block.format]
 
-    def load(self, block: Block, layout: Format) -> NDArray[np.uint8]:
+    def checksum(self, block: Block) -> int:
+        return stored_checksum(block.offset, self._read(block, self.format_of(block)))
+
+    def _read(self, block: Block, layout: Format) -> bytes:
+        if layout.file not in self._files:
+            raise CorruptDataError(f"its data is in {layout.file}, which is missing or empty")
+        return self._files[layout.file].read(block.offset, block.bytes)
+
+    def load(self, block: Block, layout: Format, buffer: PointBuffer) -> NDArray[np.uint8]:
         """A block's bytes, with LZF undone. They are valid until this thread loads another."""
         most = MAX_TOF_INDEX if layout.is_sampled else MAX_PEAKS_PER_FRAME
         require_within(block.points, most, "points")
-        if layout.file not in self._files:
-            raise CorruptDataError(f"its data is in {layout.file}, which is missing or empty")
-        stored = np.frombuffer(self._files[layout.file].read(block.offset, block.bytes), np.uint8)
+        content = self._read(block, layout)
+        buffer.checksum += stored_checksum(block.offset, content)
+        stored = np.frombuffer(content, np.uint8)
         size = layout.plain_size(block.points)
         if layout.compression == RUN_LENGTH:
             if block.bytes < _RUN_LENGTH_HEADER.size:

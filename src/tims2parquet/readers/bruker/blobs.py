@@ -18,7 +18,7 @@ from tims2parquet.core.limits import (
     MAX_TOF_INDEX,
     require_within,
 )
-from tims2parquet.core.points import PointBuffer
+from tims2parquet.core.points import PointBuffer, stored_checksum
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers import lzf
 from tims2parquet.readers.binary import BinaryFile
@@ -62,7 +62,7 @@ class Blobs:
             yield header
 
     def read_zstd_frame(self, row: int, scans: int, scale: float, buffer: PointBuffer) -> None:
-        blob, stored_scans, peaks = self._blob(row)
+        blob, stored_scans, peaks = self._blob(row, buffer)
         if len(blob) <= HEADER.size:
             return
         _require_scans(stored_scans, scans, stored_scans == scans)
@@ -72,7 +72,7 @@ class Blobs:
         buffer.commit(_checked(codecs.decode_planes(planes, scale, scan, tof, intensity), peaks))
 
     def read_lzf_frame(self, row: int, scans: int, scale: float, buffer: PointBuffer) -> None:
-        blob, stored_scans, peaks = self._blob(row)
+        blob, stored_scans, peaks = self._blob(row, buffer)
         if len(blob) <= HEADER.size:
             return
         _require_scans(stored_scans, scans, stored_scans <= scans)
@@ -95,7 +95,7 @@ class Blobs:
         calibration: tuple[str, NDArray[np.float64]],
         buffer: PointBuffer,
     ) -> None:
-        blob, line_bytes, peaks = self._blob(row)
+        blob, line_bytes, peaks = self._blob(row, buffer)
         line, _ = _split_tsf(blob, line_bytes)
         if len(blob) <= HEADER.size or not (line or peaks):
             return
@@ -110,7 +110,7 @@ class Blobs:
         buffer.commit(peaks)
 
     def read_profile(self, row: int, samples: int, buffer: PointBuffer) -> None:
-        blob, line_bytes, _ = self._blob(row)
+        blob, line_bytes, _ = self._blob(row, buffer)
         _, profile = _split_tsf(blob, line_bytes)
         if not profile:
             return
@@ -119,15 +119,23 @@ class Blobs:
         _, tof, _, intensity = buffer.reserve(samples)
         buffer.commit(codecs.decode_profile(planes, tof, intensity))
 
-    def _blob(self, row: int) -> tuple[memoryview, int, int]:
+    def checksum(self, row: int) -> int:
+        offset = self._offset(row)
+        return (
+            0
+            if offset is None
+            else stored_checksum(offset, self._file.read(offset, self.header(row)[0]))
+        )
+
+    def _blob(self, row: int, buffer: PointBuffer) -> tuple[memoryview, int, int]:
         offset, peaks = self._offset(row), int(self._peaks.item(row))
         require_within(peaks, MAX_PEAKS_PER_FRAME, "peaks")
         byte_count, second = self.header(row)
-        return (
-            memoryview(b"" if offset is None else self._file.read(offset, byte_count)),
-            second,
-            peaks,
-        )
+        if offset is None:
+            return memoryview(b""), second, peaks
+        blob = self._file.read(offset, byte_count)
+        buffer.checksum += stored_checksum(offset, blob)
+        return memoryview(blob), second, peaks
 
 
 def _require_scans(stored: int, indexed: int, consistent: bool) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tims2parquet.core.arrays import positions_in
 from tims2parquet.errors import RunError
 
 # SQLite's integers in these tables are far below 2^53, so one type serves, with NaN for NULL.
@@ -33,7 +34,10 @@ class Database:
         location = path.as_uri().removeprefix("file:")
         self._uri = f"file:{location if location.startswith('///') else '//' + location}"
         with self.connect() as connection:
-            listed = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            # A virtual table, which another tool may have added, has no page and may not open.
+            listed = connection.execute(
+                "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0"
+            )
             self.tables = [name for (name,) in listed if not name.startswith("sqlite_")]
             self._columns = {
                 name.lower(): [
@@ -116,3 +120,9 @@ class Database:
 def take(values: NDArray[np.float64], positions: NDArray[np.int64]) -> NDArray[np.float64]:
     """`values[positions]`, with NaN at position -1."""
     return np.append(values, np.nan)[positions]
+
+
+def rows_by_id(table: Numbers, ids: NDArray[np.float64]) -> Numbers:
+    """The row with each `Id`, and NaN where there is none."""
+    positions = positions_in(table["Id"], ids)
+    return {name: take(values, positions) for name, values in table.items()}

@@ -12,7 +12,13 @@ from tims2parquet.readers.text import to_number
 
 MS1, MSMS, DDA_PASEF, DIA_PASEF, PRM_PASEF = 0, 2, 8, 9, 10
 
+# By `ScanMode`. Both fragment all ions, and store a placeholder for the precursor.
+_IN_SOURCE_CID, _BROADBAND_CID = 3, 4
+#: Not a code of the vendor's, which files such frames under `MSMS`.
+ALL_IONS = -MSMS
+
 _SCAN_TYPES = {
+    ALL_IONS: "all_ions",
     MS1: "full",
     MSMS: "product_ion",
     DDA_PASEF: "dda_pasef",
@@ -64,6 +70,8 @@ def read_frames(database: Database) -> tuple[Numbers, NDArray[np.str_]]:
     polarities = [str(polarity) for (polarity,) in database.rows("Frames", ["Polarity"], "Id")]
     if (np.diff(frames["Id"]) <= 0).any() or len(polarities) != len(frames["Id"]):
         raise database.damaged("its frame ids are not unique")
+    isolates_nothing = np.isin(frames["ScanMode"], (_IN_SOURCE_CID, _BROADBAND_CID))
+    frames["MsMsType"][isolates_nothing & (frames["MsMsType"] == MSMS)] = ALL_IONS
     return frames, np.array(polarities, "U2")
 
 
@@ -99,6 +107,9 @@ def intensity_scales(
 
 def _maldi_columns(database: Database, frame_ids: NDArray[np.float64]) -> dict[str, Any]:
     spots = database.numbers("MaldiFrameInfo", ["Frame", *_MALDI_RENAMED], "Frame")
+    # Spots on a plate are no pixels, and store -1.
+    for name in ("XIndexPos", "YIndexPos"):
+        spots[name][spots[name] < 0] = np.nan
     names = database.rows("MaldiFrameInfo", ["SpotName"], "Frame")
     positions = positions_in(spots["Frame"], frame_ids)
     spot = arrow([None if name is None else str(name) for (name,) in names], pa.string())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, MSMS, PRM_PASEF
+from tims2parquet.readers.bruker.frames import ALL_IONS, DDA_PASEF, DIA_PASEF, MS1, MSMS, PRM_PASEF
 from tims2parquet.readers.bruker.terms import VENDOR
 from tims2parquet.readers.discovery import Kind
 from tims2parquet.readers.text import to_number
@@ -16,7 +16,7 @@ _RENAMED = {
     "InstrumentSerialNumber": "instrument_serial",
     "AcquisitionSoftware": "software",
     "AcquisitionSoftwareVersion": "software_version",
-    "AcquisitionDateTime": "acquired_at",
+    "AcquisitionDateTime": "acquired_at_text",
     "SampleName": "sample_name",
     "MethodName": "method",
     "OperatorName": "operator",
@@ -26,6 +26,7 @@ _ACQUISITIONS = {
     DIA_PASEF: "DIA-PASEF",
     PRM_PASEF: "PRM-PASEF",
     MSMS: "MS/MS",
+    ALL_IONS: "All Ions",
 }
 
 
@@ -37,6 +38,7 @@ def describe(
     closed = settings.get("ClosedProperly")
     header: dict[str, Any] = {
         "vendor": VENDOR,
+        "analyser": "Q-TOF",
         "format": kind.value,
         "vendor_version": ".".join(version),
         "acquisition": " + ".join(dict.fromkeys(modes)) or "MS1 only",

@@ -7,14 +7,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import positions_in, ranges
+from tims2parquet.core.arrays import ranges
 from tims2parquet.core.options import PressureCompensation
 from tims2parquet.errors import Finding
-from tims2parquet.readers.bruker.database import Database, Numbers, take
+from tims2parquet.readers.bruker.database import Database, Numbers, rows_by_id
 from tims2parquet.readers.bruker.mz_models import RANGE_APPROXIMATION, unusable_reason
 from tims2parquet.readers.text import to_number
 
-_COLUMNS = ["Id", "ModelType", *(f"C{k}" for k in range(10))]
+MOBILITY_COLUMNS = ["Id", "ModelType", *(f"C{k}" for k in range(10))]
 _NO_ROW = -1
 
 
@@ -24,7 +24,7 @@ class MobilityModels:
 
     def __init__(
         self,
-        database: Database,
+        table: Numbers,
         frames: Numbers,
         settings: dict[str, str],
         scan_counts: NDArray[np.int64],
@@ -32,10 +32,7 @@ class MobilityModels:
     ) -> None:
         named = np.nan_to_num(frames["TimsCalibration"], nan=_NO_ROW)
         self._ids, self._curve_of_row = np.unique(named, return_inverse=True)
-        table = database.numbers("TimsCalibration", _COLUMNS)
-        positions = positions_in(table["Id"], self._ids)
-        self._curves = {name: take(values, positions) for name, values in table.items()}
-        self._factors = pressure_factors
+        self._curves = rows_by_id(table, self._ids)
 
         self._scan_counts = np.ones(len(self._ids), np.int64)
         np.maximum.at(self._scan_counts, self._curve_of_row, scan_counts)
@@ -48,12 +45,15 @@ class MobilityModels:
         at_first_scan = self._calibrated(np.arange(len(types)), np.zeros(len(types)))
         self._exact = (types == 2) & np.isfinite(at_first_scan)
         own = self._curve_of_row
+        # An empty frame needs no curve, and has no mobility if it lacks one.
+        goes_without = ~self._exact[own] & (frames["NumPeaks"] == 0) & self.can_approximate
+        self._factors = np.where(goes_without, np.nan, pressure_factors)
         self.unusable = unusable_reason(
-            "TimsCalibration", frames, types[own], self._exact[own], (2,)
+            "TimsCalibration", frames, types[own], self._exact[own] | goes_without, (2,)
         )
 
     def columns(self) -> dict[str, Any]:
-        ids = self._ids[self._curve_of_row]
+        ids = np.where(np.isnan(self._factors), np.nan, self._ids[self._curve_of_row])
         return {"mobility_calibration": ids, "mobility_factor": self._factors}
 
     def table(self) -> pa.Table:

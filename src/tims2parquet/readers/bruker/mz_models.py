@@ -1,5 +1,6 @@
 """Each frame's m/z calibration, at that frame's temperatures."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -7,34 +8,40 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import arrow, offsets_of, positions_in
-from tims2parquet.core.calibration import BRUKER_TOF, SQUARE_ROOT
+from tims2parquet.core.arrays import arrow, offsets_of
+from tims2parquet.core.calibration import BRUKER_TOF, SQUARE_ROOT, MzCalibrations
 from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.errors import Finding
-from tims2parquet.readers.bruker.database import Database, Numbers, take
+from tims2parquet.readers.bruker.database import Database, Numbers, rows_by_id
 from tims2parquet.readers.text import to_number
 
 RANGE_APPROXIMATION = f"acquisition-range {schema.APPROXIMATION}"
 
 _COEFFICIENTS = 7
 _FIXED_PARAMETERS = 9
-_COLUMNS = ["Id", "ModelType", "DigitizerTimebase", "DigitizerDelay", "T1", "T2", "dC1", "dC2"]
-_COLUMNS += [f"C{k}" for k in range(8 + _COEFFICIENTS)]
+MZ_COLUMNS = ["Id", "ModelType", "DigitizerTimebase", "DigitizerDelay", "T1", "T2", "dC1", "dC2"]
+MZ_COLUMNS += [f"C{k}" for k in range(8 + _COEFFICIENTS)]
 # otofControl reports a range that is this much narrower, at each end, than the digitizer's.
 _OTOF_CONTROL_MARGIN = 5.0
 # No instrument comes near these, and within them m/z cannot overflow.
 _LARGEST_PARAMETER = 1e12
 _LARGEST_ROOT_MZ = 1e4
+_SECANT_STEPS = 5
+
+
+def acquired_mz_rows(database: Database, frames: Numbers) -> Numbers:
+    """Each frame's row of `MzCalibration`."""
+    return rows_by_id(database.numbers("MzCalibration", MZ_COLUMNS), frames["MzCalibration"])
 
 
 class MzModels:
     """The `mz_model` and `mz_parameters` columns. Frames without a usable model get the
     acquisition-range approximation, and `unusable` says why."""
 
-    def __init__(self, database: Database, frames: Numbers, settings: dict[str, str]) -> None:
-        table = database.numbers("MzCalibration", _COLUMNS)
-        positions = positions_in(table["Id"], frames["MzCalibration"])
-        own = {name: take(values, positions) for name, values in table.items()}
+    def __init__(
+        self, own: Numbers, frames: Numbers, settings: dict[str, str], is_empty: NDArray[np.bool_]
+    ) -> None:
+        """`own` has each frame's row of the vendor's table. A frame that `is_empty` needs none."""
         self._ids, self._types = own["Id"], own["ModelType"]
         self._is_usual = (own["C7"] == _COEFFICIENTS) & (own["C3"] == own["C0"])
         self._is_usual &= own["C4"] == own["C2"]
@@ -45,8 +52,9 @@ class MzModels:
         self._lengths[~self._exact] = 2
         self._values = self._values[:, : self._lengths.max(initial=2)].copy()
         self.can_approximate = bool(np.isfinite(self._values[:, :2]).all())
+        usable = self._exact | (is_empty & self.can_approximate)
         self.unusable = unusable_reason(
-            "MzCalibration", frames, own["ModelType"], self._exact, known_types=(1, 2)
+            "MzCalibration", frames, own["ModelType"], usable, known_types=(1, 2)
         )
 
     def columns(self, sampled: NDArray[np.bool_]) -> dict[str, Any]:
@@ -63,6 +71,25 @@ class MzModels:
     def of_row(self, row: int) -> tuple[str, NDArray[np.float64]]:
         name = BRUKER_TOF if self._exact[row] else SQUARE_ROOT
         return name, self._values[row, : self._lengths[row]]
+
+    def mz_at(self, rows: NDArray[np.int64], indices: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The m/z of fractional indices, each in its own row of `frames`."""
+        mz = indices.copy()
+        self._calibrations.convert(rows, np.arange(len(rows) + 1), mz)
+        return mz
+
+    def index_at(self, rows: NDArray[np.int64], mz: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The inverse of `mz_at`. The root of m/z is so nearly linear that a few steps find it."""
+        indices = np.zeros(len(rows))
+        with np.errstate(all="ignore"):
+            for _ in range(_SECANT_STEPS):
+                here, beside = (np.sqrt(self.mz_at(rows, indices + step)) for step in (0, 1))
+                indices += (np.sqrt(mz) - here) / (beside - here)
+        return indices
+
+    @cached_property
+    def _calibrations(self) -> MzCalibrations:
+        return MzCalibrations(pa.table(self.columns(np.ones(len(self._exact), bool))))
 
     def findings(self) -> list[Finding]:
         message = (

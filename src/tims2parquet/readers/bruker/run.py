@@ -12,20 +12,25 @@ from numpy.typing import NDArray
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import scalar
 from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
-from tims2parquet.core.options import ReadOptions
+from tims2parquet.core.options import PressureCompensation, ReadOptions
 from tims2parquet.core.points import PointBuffer
 from tims2parquet.errors import CorruptDataError, Finding, RunError
 from tims2parquet.readers.binary import BinaryFile
-from tims2parquet.readers.bruker import metadata
+from tims2parquet.readers.bruker import metadata, recalibration
 from tims2parquet.readers.bruker.blobs import HEADER, Blobs
 from tims2parquet.readers.bruker.frames import frame_columns, intensity_scales, read_frames
 from tims2parquet.readers.bruker.header import describe
-from tims2parquet.readers.bruker.mobility_models import MobilityModels, pressure_factors
-from tims2parquet.readers.bruker.mz_models import MzModels
+from tims2parquet.readers.bruker.mobility_models import (
+    MOBILITY_COLUMNS,
+    MobilityModels,
+    pressure_factors,
+)
+from tims2parquet.readers.bruker.mz_models import MzModels, acquired_mz_rows
 from tims2parquet.readers.bruker.selections import ScanRanges
 from tims2parquet.readers.bruker.spectra import index_parts
 from tims2parquet.readers.bruker.wal import open_database
 from tims2parquet.readers.discovery import Kind, entries
+from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.run import Run, SpectrumIndex
 from tims2parquet.readers.text import to_number
 
@@ -57,43 +62,62 @@ class BrukerRun(Run):
         view = open_database(found[stem], found.get(f"{stem}-wal"), resources)
         self._database, self._wal_commits, self._findings = view
         self._binary = resources.enter_context(closing(BinaryFile(found[f"{stem}_bin"])))
-        if "calibration.sqlite" in found:
-            message = (
-                "calibration.sqlite may hold a later recalibration, which was not applied; "
-                "the values follow the calibration of the acquisition"
-            )
-            self._findings.append(Finding("later_recalibration", "warning", message))
+        self._findings += unconverted_data(self.path)
 
     def _read_frames(self) -> None:
         database = self._database
         self._stored, polarities = read_frames(database)
         self._settings = settings = database.settings()
-        self._codec = to_number(settings.get("TimsCompressionType"))
-        if self._codec not in _CODECS[self._kind]:
-            raise RunError(
-                f"{self.path} uses the unknown codec TimsCompressionType "
-                f"{settings.get('TimsCompressionType', '(not stated)')}. Upgrade tims2parquet, or "
-                "read this run with the vendor's software.",
-                "unsupported_compression",
-            )
         self._blobs = Blobs(self._binary, self._stored["TimsId"], self._stored["NumPeaks"])
+        stated_codec = to_number(settings.get("TimsCompressionType"))
+        self._codec = self._usable_codec(stated_codec)
+        is_empty = (self._stored["NumPeaks"] == 0) & (self._kind is Kind.TDF)
         self._peak_counts = _bounded(self._stored["NumPeaks"], MAX_PEAKS_PER_FRAME)
-        self._mz = MzModels(database, self._stored, settings)
+        self._state, findings = recalibration.choose_state(
+            self.path,
+            self._stored,
+            polarities,
+            self._kind is Kind.TDF,
+            not self.options.acquisition_calibration,
+        )
+        self._findings += findings
+        acquired = MzModels(
+            acquired_mz_rows(database, self._stored), self._stored, settings, is_empty
+        )
+        self._acquired_mz = self._mz = acquired
+        if self._state:
+            self._mz = MzModels(self._state.mz_rows, self._state.frames, settings, is_empty)
         self._require_calibration(self._mz)
         self._findings += self._mz.findings()
 
         self.header = describe(settings, self._kind, self._stored["MsMsType"])
-        self.header["mz_conversion"] = self._mz.conversion()
+        self.header["mz_conversion"] = self._mz.conversion() + self._origin()
+        self.header["calibration"] = self._state.kind if self._state else schema.AS_ACQUIRED
         self.header["details"] = {
-            "compression_type": int(self._codec),
+            "compression_type": int(stated_codec) if np.isfinite(stated_codec) else None,
             "wal_commits_applied": self._wal_commits,
             "maldi_application": settings.get("MaldiApplicationType"),
             "mz_calibration": self._mz.describe_first(),
         }
+        if self._state:
+            self.header["details"]["calibration_state"] = self._state.description
         columns = frame_columns(database, self._stored, polarities, settings)
         columns |= self._plan_tdf(polarities) if self._kind is Kind.TDF else self._plan_tsf()
         self._window_groups, self._scan_counts = columns["window_group"], columns["scan_count"]
         self.frames = schema.build_table(schema.FRAMES, columns)
+
+    def _usable_codec(self, stated: float) -> float:
+        """Any codec will do for a run that stores no data."""
+        if stated in _CODECS[self._kind]:
+            return stated
+        if (self._stored["NumPeaks"] > 0).any() or (self._headers()[:, 0] > HEADER.size).any():
+            raise RunError(
+                f"{self.path} uses the unknown codec TimsCompressionType "
+                f"{self._settings.get('TimsCompressionType', '(not stated)')}. Upgrade "
+                "tims2parquet, or read this run with the vendor's software.",
+                "unsupported_compression",
+            )
+        return _CODECS[self._kind][-1]
 
     def _plan_tdf(self, polarities: NDArray[np.str_]) -> dict[str, Any]:
         stored, count = self._stored, len(polarities)
@@ -102,17 +126,32 @@ class BrukerRun(Run):
             # These blobs can hold more scans than the index says.
             held = self._headers()[:, 1]
             scans = np.maximum(scans, np.where(held <= MAX_SCANS_PER_FRAME, held, 0))
-        mode = self.options.pressure_compensation
+        mode, calibrated = self.options.pressure_compensation, stored
+        if self._state:
+            # The vendor's library does not compensate the curves of a state.
+            if mode != PressureCompensation.NONE:
+                message = f"1/K0 follows {recalibration.FILE}, which takes no pressure compensation"
+                self._findings.append(Finding("pressure_not_compensated", "info", message))
+            mode, calibrated, curves = (
+                PressureCompensation.NONE,
+                self._state.frames,
+                self._state.curves,
+            )
+        else:
+            curves = self._database.numbers("TimsCalibration", MOBILITY_COLUMNS)
         factors, findings = pressure_factors(self._database, stored["Pressure"], polarities, mode)
         self._findings += findings
-        mobility = MobilityModels(self._database, stored, self._settings, scans, factors)
+        mobility = MobilityModels(curves, calibrated, self._settings, scans, factors)
         self._require_calibration(mobility)
         self._mobility: MobilityModels | None = mobility
         self.mobilities = mobility.table()
-        self.header["mobility_conversion"] = mobility.conversion()
+        self.header["mobility_conversion"] = mobility.conversion() + self._origin()
         self.header["details"]["mobility_calibration"] = mobility.describe_first()
         scales = intensity_scales(stored, self._settings, self.options.stored_counts)
         self._scans, self._scales = scans, scales
+        # The index may be scaled where the points are not, or the other way round.
+        vendors = intensity_scales(stored, self._settings, stored=False)
+        self.intensity_leeway = np.maximum(vendors, 1 / vendors)
         self._estimates = {"peaks": self._peak_counts, "centroids": np.full(count, -1)}
         return {
             **self._mz.columns(np.ones(count, bool)),
@@ -152,12 +191,30 @@ class BrukerRun(Run):
             "sample_count": np.where(self._is_profile, float(self._samples), np.nan),
         }
 
+    def _origin(self) -> str:
+        """What ends the names of the run's calibrations."""
+        if not self._state:
+            return ""
+        return f", {self._state.kind} state {self._state.description['id']} of {recalibration.FILE}"
+
+    def _recalibrated(
+        self, rows: NDArray[np.int64], mz: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        """An m/z that was measured in each of some frames, by the applied calibration."""
+        if not self._state:
+            return mz
+        if self._acquired_mz.unusable:
+            return np.full(len(mz), np.nan)
+        return np.where(mz > 0, self._mz.mz_at(rows, self._acquired_mz.index_at(rows, mz)), mz)
+
     def _headers(self) -> NDArray[np.int64]:
         return np.array(list(self._blobs.readable_headers()), np.int64).reshape(-1, 2)
 
     def _require_calibration(self, models: MzModels | MobilityModels) -> None:
         if models.unusable is None:
             return
+        if self._state:
+            raise recalibration.not_understood(self.path, f"its {models.unusable}")
         if not models.can_approximate:
             raise self._database.damaged(f"{models.unusable}, and so is the acquisition range")
         if not self.options.approximate_calibration:
@@ -198,7 +255,12 @@ class BrukerRun(Run):
 
     def _scan_ranges(self) -> ScanRanges:
         return ScanRanges(
-            self._database, self._stored, self._window_groups, self._scan_counts, self._mobility
+            self._database,
+            self._stored,
+            self._window_groups,
+            self._scan_counts,
+            self._mobility,
+            self._recalibrated,
         )
 
     def table_parts(self, table: str) -> Iterator[pa.Table]:
@@ -225,6 +287,9 @@ class BrukerRun(Run):
         else:
             has_widths = self._settings.get("HasLineSpectraPeakWidth") == "1"
             self._blobs.read_line(row, has_widths, self._mz.of_row(row), buffer)
+
+    def frame_checksum(self, table: str, row: int) -> int:
+        return self._blobs.checksum(row)
 
     def close(self) -> None:
         self._resources.close()

@@ -1,5 +1,6 @@
 """The vendor's tables of scan ranges: PASEF selections, PRM selections and DIA windows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import positions_in
 from tims2parquet.errors import Finding
-from tims2parquet.readers.bruker.database import Database, Numbers, take
+from tims2parquet.readers.bruker.database import Database, Numbers, rows_by_id, take
 from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, PRM_PASEF
 from tims2parquet.readers.bruker.mobility_models import MobilityModels
 
@@ -42,6 +43,8 @@ class ScanRanges:
     window_groups: NDArray[np.float64]
     scan_counts: NDArray[np.float64]
     mobility: MobilityModels | None
+    #: Takes rows of `frames`, and an m/z that was measured in each, to the applied calibration.
+    recalibrated: Callable[[NDArray[np.int64], NDArray[np.float64]], NDArray[np.float64]]
 
     @cached_property
     def pasef(self) -> Ranges:
@@ -59,9 +62,7 @@ class ScanRanges:
         """The rows of some ascending ids, with NaN for one that is missing."""
         has_ids = len(ids) and self.database.has("Precursors", "Id")
         span = f"Id BETWEEN {ids[0]} AND {ids[-1]}" if has_ids else "0"
-        stored = self.database.numbers("Precursors", _PRECURSOR_COLUMNS, where=span)
-        positions = positions_in(stored["Id"], ids)
-        return {name: take(values, positions) for name, values in stored.items()}
+        return rows_by_id(self.database.numbers("Precursors", _PRECURSOR_COLUMNS, where=span), ids)
 
     def usable(self, ranges: Ranges, msms_type: int) -> NDArray[np.bool_]:
         """Which selections are of frames that exist and are of this type."""

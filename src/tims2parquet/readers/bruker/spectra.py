@@ -19,7 +19,7 @@ from tims2parquet.core.arrays import (
 )
 from tims2parquet.core.mobility import ccs
 from tims2parquet.readers.bruker.database import take
-from tims2parquet.readers.bruker.frames import DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
+from tims2parquet.readers.bruker.frames import ALL_IONS, DDA_PASEF, DIA_PASEF, MS1, PRM_PASEF
 from tims2parquet.readers.bruker.selections import RENAMED, Ranges, ScanRanges, is_range, subset
 from tims2parquet.readers.run import SpectrumIndex
 from tims2parquet.readers.text import prefixed
@@ -28,7 +28,7 @@ from tims2parquet.readers.text import prefixed
 _MOST_STEPPED_WINDOWS = 64
 _PART_SELECTIONS = 2**16
 _SPECTRA_A_FRAME = 2
-_ISOLATION = ("isolation_mz", "isolation_width", "collision_energy")
+_ISOLATION = ("isolation_mz", "isolation_width")
 
 
 class _Kind(NamedTuple):
@@ -105,10 +105,18 @@ def _spectra(kind: _Kind, frames: pa.Table) -> pa.Table:
     columns = {
         **dict(zip(own_frames.column_names, own_frames.columns, strict=True)),
         **{name: kind.firsts[name] for name in _ISOLATION},
+        "collision_energy": _shared_energy(kind),
         "spectrum": np.arange(len(own_frames)),
         "incomplete": np.zeros(len(own_frames), bool),
     }
     return schema.build_table(schema.SPECTRA, columns | kind.columns)
+
+
+def _shared_energy(kind: _Kind) -> NDArray[np.float64]:
+    """Each spectrum's collision energy; NaN if its selections have several."""
+    energies = kind.firsts["collision_energy"].copy()
+    energies[kind.owners[kind.selections["collision_energy"] != energies[kind.owners]]] = np.nan
+    return energies
 
 
 def _one_each(selections: Ranges, columns: dict[str, Any]) -> _Kind:
@@ -136,6 +144,11 @@ def _whole_frames(source: ScanRanges, rows: NDArray[np.int64]) -> _Kind:
     stored = source.database.numbers("FrameMsMsInfo", [*names, "CollisionEnergy"])
     positions = np.where(types[rows] == MS1, -1, positions_in(stored["Frame"], ids[rows]))
     own = {name: take(values, positions) for name, values in stored.items()}
+    for name in ("TriggerMass", "IsolationWidth", "PrecursorCharge"):
+        own[name][types[rows] == ALL_IONS] = np.nan
+    # Without a parent frame, the mass was set by the method and not measured.
+    parent_rows = positions_in(ids, own["Parent"])
+    measured = source.recalibrated(parent_rows.clip(0), own["TriggerMass"])
     selections = _all_scans(source, rows) | {
         "isolation_mz": own["TriggerMass"],
         "isolation_width": own["IsolationWidth"],
@@ -143,7 +156,7 @@ def _whole_frames(source: ScanRanges, rows: NDArray[np.int64]) -> _Kind:
     }
     columns = {
         "native_id": _native_ids(frame=ids[rows]),
-        "precursor_mz": own["TriggerMass"],
+        "precursor_mz": np.where(parent_rows < 0, own["TriggerMass"], measured),
         "precursor_charge": _known_charge(own["PrecursorCharge"]),
         "parent_frame": np.where(own["Parent"] > 0, own["Parent"], np.nan),
     }
@@ -154,10 +167,12 @@ def _precursors(source: ScanRanges, selections: Ranges) -> _Kind:
     ids, first, owners = np.unique(selections["owner"], return_index=True, return_inverse=True)
     firsts = subset(selections, first)
     own = source.precursors(ids)
-    mz = np.where(own["MonoisotopicMz"] > 0, own["MonoisotopicMz"], own["LargestPeakMz"])
     charge = _known_charge(own["Charge"])
     parent_rows = positions_in(source.frames["Id"], own["Parent"])
     measured_in = np.where(parent_rows < 0, firsts["row"], parent_rows)
+    for name in ("MonoisotopicMz", "LargestPeakMz", "AverageMz"):
+        own[name] = source.recalibrated(measured_in, own[name])
+    mz = np.where(own["MonoisotopicMz"] > 0, own["MonoisotopicMz"], own["LargestPeakMz"])
     mobility = source.mobility_at(measured_in, own["ScanNumber"])
     columns = {
         "native_id": _native_ids(precursor=ids),

@@ -18,6 +18,10 @@ TERMS = {
     "timsTOF HT": "MS:1003404",
     "timsTOF Ultra": "MS:1003383",
     "timsTOF Ultra 2": "MS:1003412",
+    "timsTOF fleX MALDI-2": "MS:1003397",
+    "timsMetabo": "MS:1003479",
+    "timsUltra AIP": "MS:1003480",
+    "timsOmni": "MS:1003481",
     "Bruker software": "MS:1000692",
 }
 
@@ -25,7 +29,7 @@ _MODELS = {name.lower(): term for name, term in TERMS.items() if name.startswith
 
 
 def origin(run_row: dict[str, Any], native_id: str) -> Origin:
-    is_tsf, model = run_row["format"] == "TSF", (run_row["instrument"] or "").lower()
+    is_tsf, model = run_row["format"] == "TSF", (run_row["instrument"] or "").strip().lower()
     return Origin(
         TERMS["Bruker TSF format" if is_tsf else "Bruker TDF format"],
         TERMS["Bruker TSF nativeID format"] if is_tsf else None,

@@ -30,14 +30,7 @@ def open_database(path: Path, log: Path | None, resources: ExitStack) -> View:
     """The view whose frames reach further into the binary file."""
     if log is None or not log.stat().st_size:
         return View(Database(path), 0, [])
-    copy = Path(resources.enter_context(TemporaryDirectory(dir=scratch_folder()))) / "replayed"
-    try:
-        commits = _replay(path, log, copy)
-    except OSError as error:
-        raise RunError(
-            f"{log} cannot be applied to a temporary copy of the database: {error}. Check the "
-            f"run's drive and the free space in {copy.parents[2]}, or set TMPDIR to another folder."
-        ) from None
+    copy, commits = replayed_copy(path, log, resources)
     plain_reach, plain_closed = _reach(path)
     replayed_reach, _ = _reach(copy)
     is_newer = replayed_reach > plain_reach or (replayed_reach == plain_reach and not plain_closed)
@@ -46,6 +39,18 @@ def open_database(path: Path, log: Path | None, resources: ExitStack) -> View:
         return View(Database(copy, path), commits, [Finding("wal_applied", "warning", message)])
     message = f"{log.name} holds no frames beyond those in {path.name}, and was ignored"
     return View(Database(path), 0, [Finding("wal_stale", "warning", message)])
+
+
+def replayed_copy(path: Path, log: Path, resources: ExitStack) -> tuple[Path, int]:
+    """A temporary copy of a database with its log applied, and the number of commits in that."""
+    copy = Path(resources.enter_context(TemporaryDirectory(dir=scratch_folder()))) / "replayed"
+    try:
+        return copy, _replay(path, log, copy)
+    except OSError as error:
+        raise RunError(
+            f"{log} cannot be applied to a temporary copy of the database: {error}. Check the "
+            f"run's drive and the free space in {copy.parents[2]}, or set TMPDIR to another folder."
+        ) from None
 
 
 def _replay(path: Path, log: Path, copy: Path) -> int:
