@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +32,19 @@ def real_dataset(shared_runs, tmp_path_factory):
     out = tmp_path_factory.mktemp("real")
     t2p.convert(shared_runs / "bruker", out, skip_bad_frames=True)
     return t2p.open_dataset(out)
+
+
+@pytest.fixture
+def case(shared_runs, tmp_path):
+    """Builds the edited copies of real runs that a script in `cases` describes."""
+
+    def build(name):
+        script, folder = shared_runs.parent / "cases" / f"{name}.py", tmp_path / name
+        subprocess.run([sys.executable, "-B", script, shared_runs, folder], check=True)
+        runs = sorted(folder.iterdir())
+        return runs[0] if len(runs) == 1 else folder
+
+    return build
 
 
 @pytest.fixture

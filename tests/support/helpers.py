@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
+import tims2parquet as t2p
 from tims2parquet.cli import main
 
 BRUKER_RUNS = [
@@ -23,11 +24,16 @@ BRUKER_RUNS = [
 ]
 
 
-def edit(run, script):
+def edit(run, script, file="analysis.t?f"):
     """Change the database of a simulated run."""
-    (database,) = run.glob("analysis.t?f")
+    (database,) = run.glob(file)
     with closing(sqlite3.connect(database)) as connection:
         connection.executescript(script)
+
+
+def rows(out, query):
+    with t2p.open_dataset(out) as dataset:
+        return dataset.sql(query).fetchall()
 
 
 def contents(folder):

@@ -1,6 +1,7 @@
 """Telling whether a source is a run that a dataset already has, and whether it has changed."""
 
 import hashlib
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +27,8 @@ def source_stamp(folder: Path) -> str:
 def source_state(folder: Path) -> str:
     """Stricter than the stamp, since a file that is replaced can keep its size and date. The time
     of its last change of status cannot be kept, but it also differs between copies."""
-    with reading(folder):
-        return _hash(
-            [source_stamp(folder), [path.stat().st_ctime_ns for path in source_files(folder)]]
-        )
+    stats = _stats(folder)
+    return _hash([(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats])
 
 
 def index_checksum(folder: Path) -> int:
@@ -50,9 +49,12 @@ def source_checksum(total: int) -> str:
 
 
 def _file_states(folder: Path) -> list[tuple[str, int, int]]:
+    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in _stats(folder)]
+
+
+def _stats(folder: Path) -> list[tuple[str, os.stat_result]]:
     with reading(folder):
-        stats = [(path.name, path.stat()) for path in source_files(folder)]
-    return [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats]
+        return [(path.name, path.stat()) for path in source_files(folder)]
 
 
 def identify(run: "Run") -> dict[str, Any]:

@@ -7,7 +7,7 @@ from tims2parquet.errors import Finding
 _OPENLAB = "an Agilent OpenLab result"
 _FOLDERS = {".rslt": _OPENLAB, ".sirslt": _OPENLAB, ".raw": "a Waters run"}
 _FILES = {
-    ".dx": _OPENLAB,
+    ".dx": "an Agilent OpenLab or JCAMP-DX file",
     ".raw": "a Thermo or PerkinElmer run",
     ".wiff": "a SCIEX run",
     ".wiff2": "a SCIEX run",

@@ -17,6 +17,17 @@ def simulate_cohort(
 
     The runs go through control and treated in ddaPASEF, the same in diaPASEF, and then the next
     replicate. Analytes marked `responds` are four times as abundant in the treated runs.
+
+    Args:
+        folder: Where the runs go. It is made if it does not exist, and must have no `samples.csv`.
+        runs: How many runs to write.
+        peaks: How many peaks each run has.
+        seed: Chooses the sample and the noise. The same seed gives the same files.
+
+    Example:
+        >>> from tims2parquet.simulate import simulate_cohort
+        >>> [run.path.name for run in simulate_cohort("simulated", runs=2, peaks=10_000)]
+        ['control_dda_1.d', 'treated_dda_1.d']
     """
     if runs < 1:
         raise ValueError(f"runs must be at least 1, not {runs}")

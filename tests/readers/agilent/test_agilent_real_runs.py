@@ -12,6 +12,7 @@ from support.agilent import by_frame, copy_run, finding_codes, read_export, read
 
 import tims2parquet as t2p
 from tims2parquet.core.calibration import AGILENT_TOF, mz_from_index
+from tims2parquet.core.options import ReadOptions
 from tims2parquet.errors import BadFrameError, RunError
 from tims2parquet.readers.agilent.flight_times import FlightTimes
 from tims2parquet.readers.agilent.folder import Folder
@@ -241,7 +242,7 @@ def test_per_scan_calibration_gives_the_exported_mz(real, shared_runs):
     records = Index(folder).records
     ids, offsets = records.labels("CalibrationID")[:1], records.integers("MassCalOffset")[:1]
     own, default = (
-        FlightTimes(folder, ids, place, np.array([True]), False).parameters[0]
+        FlightTimes(folder, ids, place, np.array([True]), None, ReadOptions()).parameters[0]
         for place in (offsets, 0 * offsets)
     )
     # The run has no data, but its index has the first and last peak by the default calibration.

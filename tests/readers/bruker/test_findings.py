@@ -46,11 +46,12 @@ def test_check_reports_each_finding(simulated, script, code):
 def test_conversion_stores_findings_and_prints_warnings(simulated, command, tmp_path):
     run = simulated().path
     (run / "calibration.sqlite").write_bytes(b"later")
-    status, _, errors = command(run, tmp_path / "out")
+    (run / "chromatography-data.sqlite").write_bytes(b"traces")
+    status, _, errors = command(run, tmp_path / "out", "--acquisition-calibration")
     assert status == 0
-    assert "Warning: run.d: calibration.sqlite may hold a later recalibration" in errors
+    assert "Warning: run.d: its LC or UV traces (chromatography-data.sqlite)" in errors
     stored = t2p.open_dataset(tmp_path / "out").sql("SELECT code FROM findings").fetchall()
-    assert stored == [("later_recalibration",)]
+    assert stored == [("data_not_converted",), ("unreadable_recalibration",)]
 
 
 def test_an_unknown_model_needs_consent_to_be_approximated(simulated, tmp_path):

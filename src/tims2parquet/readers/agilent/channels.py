@@ -34,9 +34,8 @@ class Channels:
             if listed:
                 key, table = to_number(segment.get("TimeSegmentID")), np.array(listed).T
                 self._tables[key], (_, products, precursors) = table[:2], table
-                is_tandem = (
-                    text_of(segment, "ScanType") == "MS_MS" or (precursors != products).any()
-                )
+                mode, is_shifted = text_of(segment, "ScanType"), (precursors != products).any()
+                is_tandem = mode == "MS_MS" or (mode != "SingleQuad" and is_shifted)
                 if is_tandem and (precursors > 0).all() and len(listed) <= MAX_SCANS_PER_FRAME:
                     self._precursors[key] = np.unique(precursors, return_inverse=True)
 

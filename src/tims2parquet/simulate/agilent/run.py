@@ -39,10 +39,18 @@ class SimulatedAgilentRun:
 def simulate_agilent(
     path: str | os.PathLike[str], encoding: str = "run_length", **options: Any
 ) -> SimulatedAgilentRun:
-    """Write a simulated Q-TOF run to the folder `path`, which must not exist yet.
+    """Write a simulated Q-TOF run. The same options give the same files on any number of threads.
 
-    `options` are the fields of `AgilentSettings`. The same options give the same files, whatever
-    the number of threads.
+    Args:
+        path: The run's folder, which must not exist yet.
+        encoding: How profiles are compressed: "run_length" or "lzf".
+        options: Fields of `AgilentSettings`, such as `scans`, `points` and `seed`.
+            docs/simulator.md describes each.
+
+    Example:
+        >>> from tims2parquet.simulate import simulate_agilent
+        >>> simulate_agilent("simulated_qtof.d", scans=8, points=3_000).frame_count
+        8
     """
     settings, folder = AgilentSettings(encoding, **options), Path(path)
     if folder.exists():

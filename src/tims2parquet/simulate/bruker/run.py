@@ -36,10 +36,18 @@ class SimulatedRun:
 def simulate_bruker(
     path: str | os.PathLike[str], mode: str = "dda", **options: Any
 ) -> SimulatedRun:
-    """Write a simulated timsTOF run to the folder `path`, which must not exist yet.
+    """Write a simulated timsTOF run. The same options give the same files on any number of threads.
 
-    `options` are the fields of `BrukerSettings`. The same options give the same files, whatever
-    the number of threads.
+    Args:
+        path: The run's folder, which must not exist yet.
+        mode: The acquisition, one of `BRUKER_MODES`, such as "dda", "dia" or "tsf_imaging".
+        options: Fields of `BrukerSettings`, such as `peaks`, `frames` and `seed`.
+            docs/simulator.md describes each.
+
+    Example:
+        >>> from tims2parquet.simulate import simulate_bruker
+        >>> simulate_bruker("simulated_dia.d", "dia", peaks=10_000, frames=20).peak_count
+        10000
     """
     settings = BrukerSettings(mode, **options)
     folder = Path(path)
