@@ -1,127 +1,139 @@
-"""Chromatograms of one m/z, which come from the macros, and of target lists."""
+"""Traces and their peaks. One m/z goes to the SQL macros, and a list to `extraction`."""
 
-from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
+from tims2parquet.analysis.unmeasured import warn_of_points, warn_of_unmeasured
+from tims2parquet.analysis.wanted import Extraction
 from tims2parquet.core import arguments
-from tims2parquet.core.arguments import DEFAULT_PPM, Range
-from tims2parquet.core.arrays import scalar
-from tims2parquet.errors import UsageError
+from tims2parquet.core.arrays import numbers, scalar
+from tims2parquet.core.options import thread_count
+from tims2parquet.core.traces import POINT_SCAN_TYPE
+from tims2parquet.errors import QueryError, UsageError
 from tims2parquet.sql.constants import call, constant
 from tims2parquet.sql.queries import Queries
 
-NOTHING_MEASURED = (
-    "No frame measured this. Check the MS level (MRM and MS/MS scans are level 2), the m/z, the "
-    "precursor and the time range, which is in seconds. SIM and MRM scans may need a wider window, "
-    "such as --da 0.3 (da=0.3 in Python)."
-)
+if TYPE_CHECKING:
+    from tims2parquet.analysis.targets.listing import Targets
+
+__all__ = ["Extraction", "ion_image", "mobilogram", "overview", "quantities", "traces"]
 
 
-@dataclass(frozen=True)
-class Extraction:
-    """What to sum, apart from the m/z. The fields are the arguments of `Dataset.xic`."""
+def traces(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> pa.RecordBatchReader:
+    if targets is None and mz is not None and not arguments.is_collection(mz):
+        _require_no_unit(wanted)
+        rows = queries.fetch(_one_trace(wanted, arguments.size("mz", mz)))
+        return _reporting_absent(queries, wanted, rows).to_reader()
+    from tims2parquet.analysis.extraction.results import run_traces, trace_schema
 
-    ppm: float | None = None
-    da: float | None = None
-    rt: Range | None = None
-    mobility: Range | None = None
-    ms_level: int | None = None
-    precursor: float | None = None
-    polarity: str | None = None
-    rt_unit: str | None = None
+    listed, threads = _targets(queries, wanted, mz, targets), thread_count(None)
 
-    def __post_init__(self) -> None:
-        if self.ppm is not None and self.da is not None:
-            raise UsageError("ppm and da each set the width of the m/z window. Give one of them.")
-        for name in ("ppm", "da"):
-            if getattr(self, name) is not None:
-                object.__setattr__(self, name, arguments.size(name, getattr(self, name)))
-        for name in ("rt", "mobility"):
-            object.__setattr__(self, name, arguments.bounds(name, getattr(self, name)))
-        object.__setattr__(self, "ms_level", arguments.level(self.ms_level))
+    def batches() -> Iterator[pa.RecordBatch]:
+        absent = dict(queries.snapshot.runs)
+        for run in queries.snapshot.runs.values():
+            for table in filter(len, run_traces(run, listed, threads)):
+                absent.pop(run.name, None)
+                yield from table.to_batches()
+        warn_of_unmeasured(absent.values(), set(listed.ms_level.tolist()), wanted.polarity)
 
-    def rows(self, queries: Queries, macro: str, *positional: object, **named: object) -> pa.Table:
-        """The result of a macro that has a parameter for each field that is set."""
-        own = {key: getattr(self, key) for key in ("ppm", "da", "rt", "mobility", "ms_level")}
-        query = call(macro, *positional, **(own | named))
-        return queries.fetch(query)
+    return pa.RecordBatchReader.from_batches(trace_schema(listed), batches())
 
-    def traces(
-        self, queries: Queries, mz: float | None, targets: Any, precursor: float | None
-    ) -> pa.RecordBatchReader:
-        _require_one(mz, targets)
-        if precursor is not None and (targets is not None or self.ms_level is not None):
-            raise UsageError(
-                "A precursor goes with the m/z of one fragment, and sets the MS level itself. "
-                "Leave out the target list and the MS level."
-            )
-        if targets is not None:
-            return self._of_targets(queries, targets, quantify=False)
-        if precursor is not None:
-            return self.rows(queries, "fragment_xic", precursor, mz).to_reader()
-        return self.rows(queries, "xic", mz).to_reader()
 
-    def quantities(self, queries: Queries, mz: float | None, targets: Any) -> pa.RecordBatchReader:
-        _require_one(mz, targets)
-        return self._of_targets(queries, {"mz": [mz]} if targets is None else targets, True, mz)
+def quantities(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> pa.RecordBatchReader:
+    from tims2parquet.analysis.extraction.results import quantity_schema, run_quantities
 
-    def _of_targets(
-        self, queries: Queries, source: Any, quantify: bool, mz: float | None = None
-    ) -> pa.RecordBatchReader:
-        from tims2parquet.analysis.targets.listing import read_targets
-        from tims2parquet.analysis.targets.results import extract
+    listed, threads = _targets(queries, wanted, mz, targets), thread_count(None)
 
-        ppm = DEFAULT_PPM if self.ppm is None else self.ppm
-        level = 1 if self.ms_level is None else self.ms_level
-        given = (1 if mz is None else mz, self.ppm, self.da, level, self.rt, self.mobility)
-        queries.fetch(f"FROM _refuse(_xic_problem({', '.join(map(constant, given))}))")
-        targets = read_targets(source, ppm, self.da, self.rt, self.mobility)
-        if targets.filters_mobility:
-            queries.fetch("FROM _checked(NULL::VARCHAR[], true, NULL)")
-        return extract(queries.snapshot, targets, level, quantify)
+    def batches() -> Iterator[pa.RecordBatch]:
+        absent, of_points = [], []
+        for run in queries.snapshot.runs.values():
+            table = run_quantities(run, listed, threads)
+            if POINT_SCAN_TYPE in table["scan_type"].unique().to_pylist():
+                of_points.append(run.name)
+            elif not numbers(table["frames"], np.int64).any():
+                absent.append(run)
+            yield from table.to_batches()
+        warn_of_unmeasured(absent, set(listed.ms_level.tolist()), wanted.polarity)
+        warn_of_points(of_points)
+
+    return pa.RecordBatchReader.from_batches(quantity_schema(listed), batches())
 
 
 def overview(queries: Queries, macro: str, wanted: Extraction, instrument: bool) -> pa.Table:
     """The rows of `tic` or `bpc`, at the wanted MS level or else at each run's lowest."""
     instrument = arguments.flag("instrument", instrument)
-    levels: dict[int, list[str] | None] = {wanted.ms_level or 1: None}
+    levels: dict[int, list[str] | None] = {wanted.level: None}
     if wanted.ms_level is None and queries.snapshot.runs:
         runs = queries.fetch("SELECT if(ms1_frames = 0, 2, 1), list(run) FROM runs GROUP BY ALL")
         levels = dict(zip(*runs.to_pydict().values(), strict=True))
     parts = []
     for level, names in levels.items():
-        names = names if len(levels) > 1 else None
-        rows = wanted.rows(queries, macro, instrument=instrument, ms_level=level, run=names)
+        chosen = {"ms_level": level, "run": names if len(levels) > 1 else None}
+        rows = queries.fetch(_call(macro, wanted, instrument=instrument, **chosen))
         parts.append(
             rows.append_column("ms_level", pa.repeat(scalar(level, pa.int32()), len(rows)))
         )
-    return pa.concat_tables(parts).sort_by("run")
-
-
-def _require_one(mz: object, targets: object) -> None:
-    if (mz is None) == (targets is None):
-        raise UsageError("Give either one m/z or a target list.")
-    if mz is not None and not isinstance(mz, Real):
-        raise UsageError(
-            f"mz is a {type(mz).__name__}, not a number. Several m/z go into a target list, such "
-            'as targets={"mz": [622.029, 922.010]} or targets="list.csv".'
-        )
-
-
-def traces(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> pa.RecordBatchReader:
-    return wanted.traces(queries, mz, targets, wanted.precursor)
-
-
-def quantities(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> pa.RecordBatchReader:
-    return wanted.quantities(queries, mz, targets)
+    return _reporting_absent(queries, wanted, pa.concat_tables(parts).sort_by("run"))
 
 
 def mobilogram(queries: Queries, wanted: Extraction, mz: float) -> pa.Table:
-    return wanted.rows(queries, "mobilogram", arguments.size("mz", mz))
+    return queries.fetch(_call("mobilogram", wanted, arguments.size("mz", mz)))
 
 
 def ion_image(queries: Queries, wanted: Extraction, mz: float) -> pa.Table:
-    return wanted.rows(queries, "ion_image", arguments.size("mz", mz))
+    mz = arguments.size("mz", mz)
+    return queries.fetch(_call("ion_image", wanted, mz, precursor=wanted.precursor))
+
+
+def _call(macro: str, wanted: Extraction, *positional: object, **named: object) -> str:
+    """The query of a macro that has a parameter for each of these fields that is set."""
+    fields = ("ppm", "da", "rt", "mobility", "ms_level", "polarity")
+    return call(macro, *positional, **({name: getattr(wanted, name) for name in fields} | named))
+
+
+def _one_trace(wanted: Extraction, mz: float) -> str:
+    if wanted.precursor is not None:
+        return _call("fragment_xic", wanted, wanted.precursor, mz, ms_level=None)
+    if wanted.level > 1:
+        return _call("xic", wanted, mz)
+    # The `xic` macro gives the same rows, but takes longer to plan, since it serves both levels.
+    rt, mobility = (f"{constant(bounds)}::DOUBLE[]" for bounds in (wanted.rt, wanted.mobility))
+    ion = f"_ion({', '.join(map(constant, (mz, wanted.ppm, wanted.da)))})"
+    polarity = f"{constant(wanted.polarity)}::VARCHAR"
+    return f"FROM _ms1_xic(NULL::VARCHAR[], {rt}, {polarity}, {ion}, {mobility}, NULL)"
+
+
+def _reporting_absent(queries: Queries, wanted: Extraction, rows: pa.Table) -> pa.Table:
+    present = set(rows["run"].unique().to_pylist())
+    absent = (run for name, run in queries.snapshot.runs.items() if name not in present)
+    warn_of_unmeasured(absent, {wanted.level}, wanted.polarity)
+    return rows
+
+
+def _require_no_unit(wanted: Extraction) -> None:
+    if wanted.rt_unit is not None:
+        raise UsageError(
+            "rt_unit is for the times in a target list. Leave it out: rt is in seconds."
+        )
+
+
+def _targets(queries: Queries, wanted: Extraction, mz: Any, source: Any) -> "Targets":
+    from tims2parquet.analysis.targets.listing import listed_mz, read_targets
+
+    if (mz is None) == (source is None):
+        raise UsageError("Give either one m/z or a target list.")
+    if source is None:
+        _require_no_unit(wanted)
+    targets = read_targets(listed_mz(mz) if source is None else source, wanted)
+    if np.isfinite(targets.mobility).any():
+        queries.fetch("FROM _checked(NULL::VARCHAR[], true, NULL)")
+        for run in list(queries.snapshot.runs.values())[:1]:
+            if targets.mobility_unit not in (None, run.row["mobility_unit"]):
+                raise QueryError(
+                    f"The target list has mobilities in {targets.mobility_unit}, and {run.name} in "
+                    f"{run.row['mobility_unit']}. Remove those columns, or choose other runs."
+                )
+    return targets

@@ -6,10 +6,18 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tims2parquet.analysis.sheets import SheetWarning, heading_key, is_missing, read_sheet
+from tims2parquet.analysis.sheets import (
+    SheetWarning,
+    heading_key,
+    is_missing,
+    is_numeric,
+    matches,
+    read_sheet,
+)
 from tims2parquet.errors import QueryError
 from tims2parquet.sql.constants import identifier, literal
 from tims2parquet.sql.views import view
@@ -20,17 +28,18 @@ _SDRF_KEY = "commentdatafile"
 _RUN_KEYS = ("run", _SDRF_KEY, "runname", "datafile", "rawfile", "filename", "file")
 _ARCHIVE = re.compile(r"(\.(zip|tar|gz|tgz|7z|rar))+$", re.I)
 # A leading zero or many digits mark an identifier, which must keep its spelling.
-_IDENTIFIER = re.compile(r"0\d+|\d{16,}|\+\d+|\d+[eE]\d+")
+_IDENTIFIER = r"^(0\d+|\d{16,}|\+\d+|\d+[eE]\d+)$"
 _MOST_LISTED = 10
 
 
 class Samples:
     def __init__(self, source: Any) -> None:
         needed = "a `run` column (in SDRF, `comment[data file]`)"
-        self._sheet = read_sheet(source, _RUN_KEYS, needed)
+        self._sheet = read_sheet(source, lambda heading: heading_key(heading) in _RUN_KEYS, needed)
         self._last_view: tuple[object, str] | None = None
         self._keys = [heading_key(heading) for heading in self._sheet.header]
         self._run_column = next(self._keys.index(key) for key in _RUN_KEYS if key in self._keys)
+        self._cells = [self._sheet.text(k).to_pylist() for k in range(len(self._keys))]
 
     def matched(self, runs: Collection[str]) -> list[tuple[str | None, int]]:
         """The run that each row names, if any, and the row's place. Repeated rows count once."""
@@ -42,7 +51,7 @@ class Samples:
         }
         result: list[tuple[str | None, int]] = []
         earlier: dict[str, list[list[str]]] = {}
-        for place, (line, cells) in enumerate(self._sheet.rows):
+        for place, cells in enumerate(map(list, zip(*self._cells, strict=True))):
             typed = cells[self._run_column]
             name = _ARCHIVE.sub("", re.split(r"[/\\]", typed.rstrip("/\\"))[-1])
             run = spellings.get(typed) or spellings.get(name) or spellings.get(name.casefold())
@@ -53,7 +62,7 @@ class Samples:
             # SDRF has a row for each label of a multiplexed run.
             if others and _SDRF_KEY not in self._keys:
                 raise self._sheet.error(
-                    line, f"{run} is listed again, with other values. Keep one row for each run."
+                    place, f"{run} is listed again, with other values. Keep one row for each run."
                 )
             others.append(values)
             result.append((run, place))
@@ -62,7 +71,7 @@ class Samples:
     def warn_of_mismatches(self, shown: Sequence[str], all_runs: Collection[str]) -> None:
         matched, sheet = self.matched(all_runs), self._sheet
         unknown = [
-            sheet.rows[place][1][self._run_column] or f"(line {sheet.rows[place][0]}, no name)"
+            self._cells[self._run_column][place] or f"(line {sheet.lines[place]}, no name)"
             for run, place in matched
             if run is None
         ]
@@ -87,35 +96,55 @@ class Samples:
         rows = sorted((run, place) for run, place in self.matched(all_runs) if run and run in shown)
         columns = {"run": f"[{', '.join(literal(run) for run, _ in rows)}]::VARCHAR[]"}
         for k, heading in enumerate(self._sheet.header):
-            cells = [row[k] for _, row in self._sheet.rows]
-            if k == self._run_column or not (heading or any(cells)):
+            if k == self._run_column or not (heading or any(self._cells[k])):
                 continue
             name = base = " ".join(heading.lower().split()) or f"column{k + 1}"
             repeat = 1
             while name in columns:
                 repeat += 1
                 name = f"{base}_{repeat}"
-            kind, values = self._typed(name, cells)
+            kind, values = self._typed(name, k)
             columns[name] = f"[{', '.join(values[place] for _, place in rows)}]::{kind}[]"
         selected = (f"unnest({values}) AS {identifier(name)}" for name, values in columns.items())
         return view("samples", "SELECT " + ",\n       ".join(selected))
 
-    def _typed(self, name: str, cells: list[str]) -> tuple[str, list[str]]:
+    def _typed(self, name: str, column: int) -> tuple[str, list[str]]:
         """A column's SQL type and values. In a column of text, NA may be a real value."""
-        numbers = {cell: self._sheet.number(cell) for cell in cells if not is_missing(cell)}
-        unclear = [cell for cell, number in numbers.items() if number is None]
-        if 0 < 2 * len(unclear) < len(numbers):
+        sheet, texts = self._sheet, self._cells[column]
+        if sheet.separator is None:
+            stored = sheet.columns[column]
+            kind = _sql_type(stored.type)
+            texts = stored.to_pylist() if pa.types.is_string(stored.type) else texts
+            is_null = stored.is_null(nan_is_null=True).to_pylist()
+            return kind, [
+                "NULL" if null else literal(text) for text, null in zip(texts, is_null, strict=True)
+            ]
+        cells = sheet.text(column)
+        values, has_value = sheet.numbers_in(cells), ~is_missing(cells)
+        is_unclear = has_value & np.isnan(values)
+        if 0 < 2 * is_unclear.sum() < has_value.sum():
             warnings.warn(
-                f"{self._sheet.source}: the column {name} is kept as text, since {unclear[0]!r} is "
-                "not clearly a number. Write numbers like 1234.5.",
+                f"{sheet.source}: the column {name} is kept as text, since "
+                f"{texts[is_unclear.argmax()]!r} is not clearly a number. Write numbers like "
+                f"1234.5.",
                 SheetWarning,
                 stacklevel=2,
             )
-        if not numbers or unclear or any(map(_IDENTIFIER.fullmatch, numbers)):
-            return "VARCHAR", [literal(cell) if cell else "NULL" for cell in cells]
-        is_whole = all(cell.lstrip("-").isdigit() for cell in numbers)
-        values = [f"'{numbers[cell]!r}'::DOUBLE" if cell in numbers else "NULL" for cell in cells]
-        return "BIGINT" if is_whole else "DOUBLE", values
+        if not has_value.any() or is_unclear.any() or matches(cells, _IDENTIFIER).any():
+            return "VARCHAR", [literal(text) if text else "NULL" for text in texts]
+        is_whole = matches(cells, r"^-?\d+$")[has_value].all()
+        spelled = [
+            "NULL" if np.isnan(value) else f"'{value!r}'::DOUBLE" for value in values.tolist()
+        ]
+        return "BIGINT" if is_whole else "DOUBLE", spelled
+
+
+def _sql_type(kind: pa.DataType) -> str:
+    if pa.types.is_timestamp(kind):
+        return "TIMESTAMPTZ" if kind.tz else "TIMESTAMP"
+    tests = {"BOOLEAN": pa.types.is_boolean, "BIGINT": pa.types.is_integer, "DOUBLE": is_numeric}
+    tests |= {"DATE": pa.types.is_date, "TIME": pa.types.is_time}
+    return next((name for name, fits in tests.items() if fits(kind)), "VARCHAR")
 
 
 def annotated(rows: pa.RecordBatchReader, samples: pa.Table) -> pa.RecordBatchReader:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tims2parquet.analysis.sheets import SheetWarning
+from tims2parquet.analysis.unmeasured import UnmeasuredWarning
 from tims2parquet.cli.terminal import report
 from tims2parquet.dataset import Dataset, open_dataset
 
@@ -15,6 +16,7 @@ def opened(out: Path, runs: list[str] | None, samples: Path | None) -> Iterator[
     """While it is open, warnings are printed without Python's file names and line numbers."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", SheetWarning)
+        warnings.simplefilter("always", UnmeasuredWarning)
         warnings.showwarning = lambda message, *_, **__: report("Warning", message)
         with open_dataset(out, runs, samples=samples) as dataset:
             yield dataset

@@ -33,7 +33,13 @@ def plot(
     ppm: shared.PpmOption = None,
     da: shared.DaOption = None,
     rt: shared.RtOption = None,
+    rt_unit: shared.RtUnitOption = None,
+    background: Annotated[
+        str | None,
+        typer.Option(metavar="FROM:TO", help="Times to subtract from a summed spectrum."),
+    ] = None,
     mobility: shared.MobilityOption = None,
+    polarity: shared.PolarityOption = None,
     precursor: shared.PrecursorOption = None,
     ms_level: shared.LevelOption = None,
     instrument: Annotated[
@@ -43,7 +49,7 @@ def plot(
         str | None, typer.Option(metavar="ID", help="A spectrum's number or native id.")
     ] = None,
     centroid: Annotated[
-        bool, typer.Option("--centroid", help="Show the instrument's centroids.")
+        bool, typer.Option("--centroid", help="Show a spectrum's centroids.")
     ] = False,
     frame: Annotated[int | None, typer.Option(metavar="N", help="A heat map's frame.")] = None,
     mz_range: Annotated[
@@ -67,12 +73,16 @@ def plot(
 
     plots.figures.picture_format(output)
     draw = getattr(plots, kind.name.lower())
+    times, list_unit = shared.parse_times(rt, rt_unit, targets)
     options: dict[str, Any] = {
-        "mz": mz,
+        "mz": shared.one_or_all(mz),
         "targets": targets,
         "ppm": ppm,
         "da": da,
-        "rt": shared.parse_range("--rt", rt),
+        "rt": times,
+        "rt_unit": list_unit,
+        "background": shared.parse_range("--background", background, rt_unit or "s"),
+        "polarity": polarity,
         "mobility": shared.parse_range("--mobility", mobility),
         "precursor": precursor,
         "ms_level": ms_level,

@@ -1,17 +1,11 @@
 """`tims2parquet xic`."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from tims2parquet.cli import parameters as shared
-from tims2parquet.cli.terminal import report
 from tims2parquet.core.formats import Format
-from tims2parquet.errors import UsageError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 def xic(
@@ -21,11 +15,13 @@ def xic(
     ppm: shared.PpmOption = None,
     da: shared.DaOption = None,
     rt: shared.RtOption = None,
+    rt_unit: shared.RtUnitOption = None,
     mobility: shared.MobilityOption = None,
     precursor: shared.PrecursorOption = None,
+    polarity: shared.PolarityOption = None,
     ms_level: shared.LevelOption = None,
     quantify: Annotated[
-        bool, typer.Option("--quantify", help="Give area and apex for each target and run.")
+        bool, typer.Option("--quantify", help="Give each trace's peak: its area, bounds and apex.")
     ] = False,
     form: shared.FormatOption = None,
     output: shared.OutputOption = None,
@@ -33,36 +29,21 @@ def xic(
     runs: shared.RunsOption = None,
     samples: shared.SamplesOption = None,
 ) -> None:
-    """Extract chromatograms, or their areas, for one m/z or a list."""
-    import pyarrow as pa
-
-    from tims2parquet.analysis.chromatograms import Extraction
+    """Extract chromatograms, or the areas of their peaks, for some m/z or a list."""
+    from tims2parquet.analysis import chromatograms
     from tims2parquet.analysis.samples import annotated
+    from tims2parquet.analysis.wanted import Extraction
     from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import Output
 
     destination = Output.chosen(form, output, verbatim, Format.TABLE)
-    if quantify and precursor is not None:
-        raise UsageError("--quantify does not take --precursor. Leave one out.")
-    ranges = shared.parse_range("--rt", rt), shared.parse_range("--mobility", mobility)
+    times, list_unit = shared.parse_times(rt, rt_unit, targets)
+    mobilities = shared.parse_range("--mobility", mobility)
+    wanted = Extraction(ppm, da, times, mobilities, ms_level, precursor, polarity, list_unit)
     with opened(out, runs, samples) as dataset:
-        extraction = Extraction(ppm, da, *ranges, ms_level)
         queries = dataset.queries()
-        if quantify:
-            rows = extraction.quantities(queries, mz, targets)
-        else:
-            rows = extraction.traces(queries, mz, targets, precursor)
+        extract = chromatograms.quantities if quantify else chromatograms.traces
+        rows = extract(queries, wanted, shared.one_or_all(mz), targets)
         if samples is not None:
             rows = annotated(rows, queries.fetch("FROM samples"))
-        destination.write(pa.RecordBatchReader.from_batches(rows.schema, _or_warning(rows)))
-
-
-def _or_warning(rows: "pa.RecordBatchReader") -> Iterator["pa.RecordBatch"]:
-    from tims2parquet.analysis.chromatograms import NOTHING_MEASURED
-
-    count = 0
-    for batch in rows:
-        count += len(batch)
-        yield batch
-    if not count:
-        report("Warning", NOTHING_MEASURED)
+        destination.write(rows)

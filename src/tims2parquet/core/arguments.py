@@ -10,9 +10,6 @@ from typing import Any
 
 from tims2parquet.errors import UsageError
 
-#: Half the width of an m/z window, unless the user gives another.
-DEFAULT_PPM = 20.0
-
 #: The lower and upper bound, both included. None leaves a side open.
 Range = tuple[float | None, float | None]
 #: One run's name, several, or None for all.

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tims2parquet.core import arguments, schema
-from tims2parquet.core.arguments import DEFAULT_PPM
 from tims2parquet.core.extras import import_extra
 from tims2parquet.errors import UsageError
 from tims2parquet.export.saving import replacing
@@ -22,6 +21,10 @@ MOBILITY_LABELS = {
     schema.INVERSE_K0_UNIT: "Inverse mobility 1/K₀ (V·s/cm²)",
     schema.DRIFT_TIME_UNIT: "Drift time (ms)",
 }
+NOTHING_TO_DRAW = (
+    "No frame measured this, so there is nothing to draw. Check the m/z, the precursor, the MS "
+    "level and the time range."
+)
 POLARITIES = {"+": "positive", "-": "negative"}
 
 _FORMATS = (".png", ".svg", ".pdf")
@@ -55,7 +58,11 @@ def axes(ax: "Axes | None", height: float = 4.2) -> "Axes":
     """The caller's axes, or those of a new figure that pyplot's global state does not know."""
     if ax is not None and not isinstance(ax, import_extra("matplotlib.axes", "plot").Axes):
         raise arguments.refusal("ax", ax, "Give matplotlib's Axes")
-    return ax or _figure_class()(figsize=(8, height), layout="constrained").add_subplot()
+    return ax or new_figure(8, height).add_subplot()
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    return _figure_class()(figsize=(width, height), layout="constrained")
 
 
 def finished(ax: "Axes", title: str, x: str, y: str) -> "Figure":
@@ -70,7 +77,16 @@ def style_intensity_axis(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_ylim(bottom=min(ax.dataLim.ymin, 0), top=None if ax.dataLim.ymax > 0 else 1)
     ax.ticklabel_format(axis="x", useOffset=False)
-    ax.yaxis.set_major_formatter(import_extra("matplotlib.ticker", "plot").EngFormatter())
+    ax.yaxis.set_major_formatter(count_format())
+
+
+def count_format() -> Any:
+    """Ticks such as 20 k and 1.5 M. Half a count is 0.5, where an engineer would write 500 m."""
+    ticker = import_extra("matplotlib.ticker", "plot")
+    prefixed = ticker.EngFormatter()
+    return ticker.FuncFormatter(
+        lambda value, _: prefixed(value) if abs(value) >= 1e3 else f"{value:g}"
+    )
 
 
 def as_typed(text: object) -> str:
@@ -78,9 +94,13 @@ def as_typed(text: object) -> str:
     return "".join(c if c.isprintable() else " " for c in str(text)).replace("$", r"\$")
 
 
-def window_label(mz: float | None, ppm: float | None, da: float | None) -> str:
-    width = f"{da:g}" if da is not None else f"{ppm or DEFAULT_PPM:g} ppm"
-    return f"m/z {mz:.10g} ± {width}" if mz is not None else "Targets"
+def window_label(
+    mz: Any, ppm: float | None, da: float | None, precursor: float | None = None
+) -> str:
+    """The default window differs from run to run, so only a given one is stated."""
+    label = "Targets" if mz is None or arguments.is_collection(mz) else f"m/z {mz:.10g}"
+    label += f" ± {da:g}" if da else f" ± {ppm:g} ppm" if ppm else ""
+    return label + (f", from precursor {precursor:.10g}" if precursor else "")
 
 
 @cache

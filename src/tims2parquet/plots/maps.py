@@ -1,10 +1,9 @@
 """Intensity as colour: over m/z and mobility, and over a MALDI target."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tims2parquet.analysis.chromatograms import NOTHING_MEASURED
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import Range
 from tims2parquet.core.extras import import_extra
@@ -86,11 +85,15 @@ def ion_image(
     ppm: float | None = None,
     *,
     da: float | None = None,
+    precursor: float | None = None,
+    polarity: str | None = None,
     mobility: Range | None = None,
     ms_level: int | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """The intensity of one m/z at each MALDI position.
+    """The intensity of one m/z in each pixel of a MALDI image, or at each spot of a plate.
+
+    Positions that were not measured stay blank.
 
     Args:
         dataset: An open dataset.
@@ -99,6 +102,8 @@ def ion_image(
         ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
             a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
         da: Half the window's width in m/z units, in place of `ppm`.
+        precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+        polarity: Only the frames of this polarity, "+" or "-". By default, both.
         mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
         ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
         ax: The axes to draw on. By default, those of a new figure.
@@ -107,24 +112,51 @@ def ion_image(
         >>> figure = t2p.plots.ion_image(t2p.open_dataset("imaging"), "image", 622.029)
     """
     ax, run = figures.axes(ax, height=5.5), dataset.run_name(run)
-    rows = dataset.ion_image(mz, ppm, da=da, runs=run, mobility=mobility, ms_level=ms_level)
+    options: dict[str, Any] = {"precursor": precursor, "polarity": polarity, "ms_level": ms_level}
+    rows = dataset.ion_image(mz, ppm, da=da, runs=run, mobility=mobility, **options)
     if not len(rows):
-        raise QueryError(NOTHING_MEASURED)
+        raise QueryError(figures.NOTHING_TO_DRAW)
     if len(rows["polarity"].unique()) > 1:
-        raise QueryError(f"{run} has both polarities. Draw one from the rows of ion_image in SQL.")
-    x, y = (rows[name].to_numpy().astype(np.int64) for name in "xy")
+        raise QueryError(f"{run} has both polarities. Choose one with --polarity.")
+    is_plate = rows["x"].null_count > 0
+    axes = ["stage_x", "stage_y"] if is_plate else ["x", "y"]
+    # A position that was measured several times shows their sum.
+    sums = rows.group_by(axes).aggregate([("intensity", "sum")])
+    x, y, intensity = (sums[name].to_numpy() for name in (*axes, "intensity_sum"))
+    lit = intensity[intensity > 0]
+    brightest = float(np.quantile(lit, _BRIGHTEST_QUANTILE, method="higher")) if len(lit) else 1
+    if is_plate:
+        picture = ax.scatter(x / 1e3, y / 1e3, _spot_area(x, y), intensity, vmin=0, vmax=brightest)
+        ax.set_aspect("equal", "datalim")
+        ax.margins(0.1)
+    else:
+        picture = _raster(ax, run, x.astype(np.int64), y.astype(np.int64), intensity, brightest)
+    beyond = "max" if (lit > brightest).any() else "neither"
+    ax.figure.colorbar(
+        picture,
+        ax=ax,
+        label=figures.INTENSITY_LABEL,
+        extend=beyond,
+        pad=0.02,
+        format=figures.count_format(),
+    )
+    labels = ["Stage x (mm)", "Stage y (mm)"] if is_plate else ["x (pixels)", "y (pixels)"]
+    return figures.finished(ax, f"{run}: {figures.window_label(mz, ppm, da, precursor)}", *labels)
+
+
+def _spot_area(x: Any, y: Any) -> float:
+    """A marker's area in square points, so that the spots of a regular plate do not touch."""
+    return float(
+        np.clip(3e4 / max(len(np.unique(x.round(-2))), len(np.unique(y.round(-2)))) ** 2, 4, 400)
+    )
+
+
+def _raster(ax: "Axes", run: str, x: Any, y: Any, intensity: Any, brightest: float) -> Any:
     shape = int(np.ptp(y)) + 1, int(np.ptp(x)) + 1
     if shape[0] * shape[1] > _MOST_PIXELS:
         raise QueryError(f"The positions of {run} are no raster. Use the rows of ion_image in SQL.")
-    image, places = np.full(shape, np.nan, np.float32), (y - y.min(), x - x.min())
-    image[places] = 0
-    np.add.at(image, places, rows["intensity"].to_numpy())
-    lit = image[image > 0]
-    brightest = float(np.quantile(lit, _BRIGHTEST_QUANTILE, method="higher")) if len(lit) else 1
+    image = np.full(shape, np.nan, np.float32)
+    image[y - y.min(), x - x.min()] = intensity
     extent = x.min() - 0.5, x.max() + 0.5, y.max() + 0.5, y.min() - 0.5
-    picture = ax.imshow(image, extent=extent, vmin=0, vmax=brightest, interpolation="nearest")
     ax.locator_params(integer=True, min_n_ticks=1)
-    beyond = "max" if (lit > brightest).any() else "neither"
-    ax.figure.colorbar(picture, ax=ax, label=figures.INTENSITY_LABEL, extend=beyond, pad=0.02)
-    title = f"{run}: {figures.window_label(mz, ppm, da)}"
-    return figures.finished(ax, title, "x (pixels)", "y (pixels)")
+    return ax.imshow(image, extent=extent, vmin=0, vmax=brightest, interpolation="nearest")

@@ -1,54 +1,31 @@
-"""Chromatograms and mobilograms, overlaid across runs."""
+"""Chromatograms and mobilograms, across runs."""
 
-from collections.abc import Iterator
-from itertools import cycle
+import warnings
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from tims2parquet.analysis.chromatograms import NOTHING_MEASURED
+from tims2parquet.core import arguments
 from tims2parquet.core.arguments import Range, Runs
-from tims2parquet.core.extras import import_extra
 from tims2parquet.dataset import Dataset
 from tims2parquet.errors import QueryError
 from tims2parquet.plots import figures
+from tims2parquet.plots.lines import Line, split_lines
+from tims2parquet.plots.overlays import Picture, draw
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-#: Rows that differ in one of these are different lines. The values spell them in a legend.
-_KEYS = {
-    "name": "{}",
-    "mz": "m/z {:.10g}",
-    "run": "{}",
-    "polarity": "{}",
-    "scan_type": "{}",
-    "representation": "{}",
-    "scan_method": "method {}",
-    "window_group": "window group {}",
-    "isolation_mz": "isolating {:.2f}",
-    "collision_energy": "{:.3g} eV",
-}
-# Quadrupoles interleave their transitions. In other scans these drift, or count the frames.
-_ONLY_IN = {
-    "scan_method": ["mrm", "sim"],
-    "isolation_mz": ["mrm", "product_ion"],
-    "collision_energy": ["mrm", "product_ion"],
-}
-_MOST_LEGEND_ENTRIES = 20
-_MOST_LINES = 2_000
-_MOST_MARKED_POINTS = 15
-# A pause of this many usual steps is a stretch that was not measured.
-_GAP_STEPS = 20
+# Longer time axes are in minutes.
+_LONGEST_IN_SECONDS = 300
 
 
 def tic(
     dataset: Dataset,
     *,
+    polarity: str | None = None,
     runs: Runs = None,
     rt: Range | None = None,
     ms_level: int | None = None,
@@ -56,10 +33,11 @@ def tic(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Total ion chromatograms.
+    """Total ion chromatograms, from `Dataset.tic`.
 
     Args:
         dataset: An open dataset.
+        polarity: Only the frames of this polarity, "+" or "-". By default, both.
         runs: One run or several. By default, all.
         rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
         ms_level: 1 or 2. By default, the lowest that each run has.
@@ -68,15 +46,20 @@ def tic(
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
-        >>> figure = t2p.plots.tic(ds)
+        >>> figure = t2p.plots.tic(ds, rt=(0, 60))
     """
-    rows = dataset.tic(runs=runs, rt=rt, ms_level=ms_level, instrument=instrument)
-    return _overview(ax, dataset, rows, "Total ion chromatogram", color_by)
+    rows = dataset.tic(
+        polarity=polarity, runs=runs, rt=rt, ms_level=ms_level, instrument=instrument
+    )
+    return _over_time(
+        dataset, split_lines(rows, "rt"), _with_levels("Total ion chromatogram", rows), color_by, ax
+    )
 
 
 def bpc(
     dataset: Dataset,
     *,
+    polarity: str | None = None,
     runs: Runs = None,
     rt: Range | None = None,
     ms_level: int | None = None,
@@ -84,10 +67,11 @@ def bpc(
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Base peak chromatograms.
+    """Base peak chromatograms, from `Dataset.bpc`.
 
     Args:
         dataset: An open dataset.
+        polarity: Only the frames of this polarity, "+" or "-". By default, both.
         runs: One run or several. By default, all.
         rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
         ms_level: 1 or 2. By default, the lowest that each run has.
@@ -98,60 +82,65 @@ def bpc(
     Example:
         >>> figure = t2p.plots.bpc(ds, rt=(0, 60))
     """
-    rows = dataset.bpc(runs=runs, rt=rt, ms_level=ms_level, instrument=instrument)
-    return _overview(ax, dataset, rows, "Base peak chromatogram", color_by)
+    rows = dataset.bpc(
+        polarity=polarity, runs=runs, rt=rt, ms_level=ms_level, instrument=instrument
+    )
+    return _over_time(
+        dataset, split_lines(rows, "rt"), _with_levels("Base peak chromatogram", rows), color_by, ax
+    )
 
 
 def xic(
     dataset: Dataset,
-    mz: float | None = None,
+    mz: float | Iterable[float] | None = None,
     ppm: float | None = None,
     *,
     da: float | None = None,
     targets: Any = None,
     precursor: float | None = None,
+    polarity: str | None = None,
     runs: Runs = None,
     rt: Range | None = None,
     mobility: Range | None = None,
     ms_level: int | None = None,
+    rt_unit: str | None = None,
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """The chromatograms of `Dataset.xic`.
+    """The chromatograms of `Dataset.xic`, with the areas of `Dataset.quantify` shaded.
 
     Args:
         dataset: An open dataset.
-        mz: The centre of the m/z window.
+        mz: The centre of the m/z window, or a list of several.
         ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
             a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
         da: Half the window's width in m/z units, in place of `ppm`.
         targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
         precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
+        polarity: Only the frames of this polarity, "+" or "-". By default, both.
         runs: One run or several. By default, all.
         rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
         mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
         ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
+        rt_unit: "s" or "min", for the times in `targets` that state no unit.
         color_by: A column of the sample sheet, by which runs are coloured.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
         >>> figure = t2p.plots.xic(ds, 1035.512)
     """
-    ax = figures.axes(ax)
-    rows = dataset.xic(
-        mz,
-        ppm,
-        da=da,
-        targets=targets,
-        precursor=precursor,
-        runs=runs,
-        rt=rt,
-        mobility=mobility,
-        ms_level=ms_level,
-    )
-    title = figures.window_label(mz, ppm, da)
-    title += f", from precursor {precursor:.10g}" if precursor is not None else ""
-    return _overlay(ax, dataset, rows, title, color_by)
+    listed = mz if mz is None or arguments.is_collection(mz) else [mz]
+    options: dict[str, Any] = {"da": da, "targets": targets, "precursor": precursor, "runs": runs}
+    options |= {"rt": rt, "mobility": mobility, "ms_level": ms_level, "polarity": polarity}
+    rows = dataset.xic(listed, ppm, rt_unit=rt_unit, **options)  # type: ignore[arg-type]
+    with warnings.catch_warnings():
+        # The traces have given the same warnings already.
+        warnings.simplefilter("ignore", UserWarning)
+        peaks = dataset.quantify(listed, ppm, rt_unit=rt_unit, **options)  # type: ignore[arg-type]
+    if listed is not mz:
+        rows = rows.drop_columns(["name", "mz"])
+    title = figures.window_label(mz, ppm, da, precursor)
+    return _over_time(dataset, split_lines(rows, "rt", peaks), title, color_by, ax)
 
 
 def mobilogram(
@@ -160,13 +149,14 @@ def mobilogram(
     ppm: float | None = None,
     *,
     da: float | None = None,
+    polarity: str | None = None,
     runs: Runs = None,
     rt: Range | None = None,
     ms_level: int | None = None,
     color_by: str | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """Intensity against mobility.
+    """Intensity against mobility, from `Dataset.mobilogram`.
 
     Args:
         dataset: An open dataset.
@@ -174,6 +164,7 @@ def mobilogram(
         ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
             a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
         da: Half the window's width in m/z units, in place of `ppm`.
+        polarity: Only the frames of this polarity, "+" or "-". By default, both.
         runs: One run or several. By default, all.
         rt: Retention times in seconds, as (lower, upper). Both are included; None is open.
         ms_level: 1 (the default) or 2.
@@ -183,99 +174,41 @@ def mobilogram(
     Example:
         >>> figure = t2p.plots.mobilogram(ds, 1035.512)
     """
-    ax = figures.axes(ax)
-    rows = dataset.mobilogram(mz, ppm, da=da, runs=runs, rt=rt, ms_level=ms_level)
+    rows = dataset.mobilogram(
+        mz, ppm, da=da, polarity=polarity, runs=runs, rt=rt, ms_level=ms_level
+    )
     if len(units := rows["mobility_unit"].unique().to_pylist()) > 1:
         raise QueryError(
             f"One axis cannot show mobilities in {' and '.join(units)}. Choose runs with one unit."
         )
-    return _overlay(ax, dataset, rows, figures.window_label(mz, ppm, da), color_by)
+    lines, title = _required(split_lines(rows, "mobility")), figures.window_label(mz, ppm, da)
+    label = figures.MOBILITY_LABELS[units[0]]
+    return draw(Picture(lines, title, label, 1, color_by, _groups(dataset, color_by)), ax)
 
 
-def _overview(
-    ax: "Axes | None", dataset: Dataset, rows: pa.Table, title: str, color_by: str | None
+def _with_levels(title: str, rows: pa.Table) -> str:
+    levels = sorted(rows["ms_level"].unique().to_pylist())
+    return f"{title}, {' and '.join(f'MS{level}' for level in levels)}"
+
+
+def _required(lines: list[Line]) -> list[Line]:
+    if not lines:
+        raise QueryError(figures.NOTHING_TO_DRAW)
+    return lines
+
+
+def _over_time(
+    dataset: Dataset, lines: list[Line], title: str, color_by: str | None, ax: "Axes | None"
 ) -> "Figure":
-    levels = " and ".join(f"MS{level}" for level in sorted(rows["ms_level"].unique().to_pylist()))
-    return _overlay(figures.axes(ax), dataset, rows, f"{title}, {levels}", color_by)
+    in_minutes = max(line.x[-1] for line in _required(lines)) > _LONGEST_IN_SECONDS
+    label, unit = f"Retention time ({'min' if in_minutes else 's'})", 60 if in_minutes else 1
+    return draw(Picture(lines, title, label, unit, color_by, _groups(dataset, color_by)), ax)
 
 
-def _overlay(
-    ax: "Axes", dataset: Dataset, rows: pa.Table, title: str, color_by: str | None
-) -> "Figure":
-    if not len(rows):
-        raise QueryError(NOTHING_MEASURED)
-    is_timed = "rt" in rows.column_names
-    lines = _lines(rows, "rt" if is_timed else "mobility")
-    differing = [key for key in _KEYS if len({line.get(key) for line in lines}) > 1]
-    if len({line.get("name") for line in lines}) == len({line.get("mz") for line in lines}):
-        differing = [key for key in differing if key != "mz"]
-    if color_by is not None:
-        groups = _groups(dataset, color_by)
-        lines = [line | {"run": groups.get(line["run"], "not annotated")} for line in lines]
-        differing = [key for key in _KEYS if key in {*differing, "run"}]
-    labels = [_label(line, differing) or line["run"] for line in lines]
-    in_minutes = is_timed and np.max(rows["rt"].to_numpy()) > 300
-    colors, handles = dict(zip(sorted({*labels}), _colors(len({*labels})), strict=False)), {}
-    for line, label in zip(lines, labels, strict=True):
-        x, y = _with_gaps(line["x"], line["y"])
-        is_drawn = np.isfinite(np.concatenate([[np.nan], y, [np.nan]]))
-        is_marked = ~(is_drawn[:-2] | is_drawn[2:]) | (len(x) <= _MOST_MARKED_POINTS)
-        (handles[label],) = ax.plot(
-            x / 60 if in_minutes else x,
-            y,
-            color=colors[label],
-            linewidth=1.2 if len(lines) <= _MOST_LEGEND_ENTRIES else 0.7,
-            marker="." if is_marked.any() else "",
-            markevery=is_marked,
-        )
-    if differing and len(handles) <= _MOST_LEGEND_ENTRIES:
-        ax.legend(
-            list(handles.values()),
-            list(map(figures.as_typed, handles)),
-            title=color_by and figures.as_typed(color_by),
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-            fontsize="small",
-        )
-    elif differing:
-        title += f", {len(lines):,} traces"
-    shared = [key for key in ("name", "run", "polarity", "representation") if key not in differing]
-    title += f" ({common})" if (common := _label(lines[0], shared)) else ""
-    figures.style_intensity_axis(ax)
-    ax.margins(x=0.01)
-    if is_timed:
-        x_label = f"Retention time ({'min' if in_minutes else 's'})"
-    else:
-        x_label = figures.MOBILITY_LABELS[rows["mobility_unit"][0].as_py()]
-    return figures.finished(ax, title, x_label, figures.INTENSITY_LABEL)
-
-
-def _lines(rows: pa.Table, x: str) -> list[dict[str, Any]]:
-    """Each line's keys, and its arrays as `x` and `y`."""
-    keys = [key for key in _KEYS if key in rows.column_names]
-    for key in _ONLY_IN.keys() & keys:
-        applies = pc.is_in(rows["scan_type"], pa.array(_ONLY_IN[key]))
-        rows = rows.drop_columns(key).append_column(key, pc.if_else(applies, rows[key], None))
-    lines = rows.group_by(keys, use_threads=False).aggregate([(x, "list"), ("intensity", "list")])
-    if len(lines) > _MOST_LINES:
-        raise QueryError(
-            f"A picture cannot show {len(lines):,} traces. Choose fewer targets or runs."
-        )
-    lines = lines.sort_by([(key, "ascending") for key in keys])
-    arrays = zip(lines[f"{x}_list"].to_numpy(), lines["intensity_list"].to_numpy(), strict=True)
-    return [
-        line | {"x": np.sort(xs), "y": ys[np.argsort(xs)]}
-        for line, (xs, ys) in zip(lines.select(keys).to_pylist(), arrays, strict=True)
-    ]
-
-
-def _label(line: dict[str, Any], keys: list[str]) -> str:
-    values = line | {"polarity": figures.POLARITIES.get(line["polarity"])}
-    return ", ".join(_KEYS[key].format(values[key]) for key in keys if values.get(key) is not None)
-
-
-def _groups(dataset: Dataset, column: str) -> dict[str, str]:
+def _groups(dataset: Dataset, column: str | None) -> dict[str, str] | None:
+    if column is None:
+        return None
+    column = arguments.text("color_by", column)
     samples = pa.table(dataset.sql("FROM samples"))
     if column.lower() not in samples.column_names:
         raise QueryError(
@@ -286,19 +219,3 @@ def _groups(dataset: Dataset, column: str) -> dict[str, str]:
         if (value := row[column.lower()]) is not None:
             values.setdefault(row["run"], set()).add(str(value))
     return {run: " + ".join(sorted(own)) for run, own in values.items()}
-
-
-def _colors(count: int) -> Iterator[Any]:
-    palettes = import_extra("matplotlib", "plot").colormaps
-    paired = palettes["tab20"].colors
-    if count <= len(paired):
-        return cycle([*paired[::2], *paired[1::2]])
-    return iter(palettes["viridis"](np.linspace(0, 0.95, count)))
-
-
-def _with_gaps(
-    x: NDArray[np.float64], y: NDArray[np.float64]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    steps = np.diff(x)
-    gaps = np.flatnonzero(steps > _GAP_STEPS * (np.median(steps) if len(steps) else 0)) + 1
-    return np.insert(x, gaps, np.nan), np.insert(y, gaps, np.nan)

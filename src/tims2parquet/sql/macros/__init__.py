@@ -4,18 +4,35 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from tims2parquet.core import mobility, schema
-from tims2parquet.core.arguments import DEFAULT_PPM
+from tims2parquet.core import mobility, schema, traces
 from tims2parquet.sql.constants import literal
 
 _FILES = ("arguments", "chromatograms", "fragments", "profiles")
 _COMMENT = re.compile(r"^ *--.*\n", re.M)
 _STATEMENT = re.compile(r"^(CREATE OR REPLACE MACRO (\w+).*?);$", re.M | re.S)
 _FRONT = re.compile(r"AS TABLE\nFROM (_\w+)\(")
+
+
+def _where_key(column: str, besides: str = "") -> str:
+    """SQL for a column where it tells traces apart, and for NULL elsewhere."""
+    kinds = ", ".join(literal(kind) for kind in traces.ISOLATION_KEYS[column] if kind != besides)
+    return f"if(scan_type IN ({kinds}), {column}, NULL)"
+
+
 #: What the macros share with the numpy code, by the name that they have for it in braces.
 _SHARED = {
-    "ppm": f"{DEFAULT_PPM:g}",
-    "trace_keys": ", ".join(schema.TRACE_KEYS),
+    "ppm": f"{traces.DEFAULT_PPM:g}",
+    "frame_keys": ", ".join(traces.FRAME_KEYS),
+    "isolation_keys": ", ".join(traces.ISOLATION_KEYS),
+    # ddaPASEF's points come in the order of time, whatever they isolated.
+    "isolation_order": ", ".join(
+        _where_key(key, traces.POINT_SCAN_TYPE) for key in traces.ISOLATION_KEYS
+    ),
+    "masked_scan_method": _where_key("scan_method"),
+    "all_ions": traces.ALL_IONS_SCAN_TYPE,
+    "channel_jitter": traces.CHANNEL_JITTER,
+    "unit_half_width": traces.UNIT_HALF_WIDTH,
+    "unit_isolation": traces.UNIT_ISOLATION_WIDTH,
     "curve": mobility.CURVE_COLUMN,
     "factor": mobility.FACTOR_COLUMN,
     "ccs_constant": mobility.CCS_CONSTANT,

@@ -16,9 +16,19 @@ CREATE OR REPLACE MACRO _spellings(name_) AS
 CREATE OR REPLACE MACRO _is_named(name_, names_) AS
 names_ IS NULL OR list_has_any(names_, _spellings(name_));
 
-CREATE OR REPLACE MACRO _mz_window(mz_, ppm_, da_) AS
-[mz_::DOUBLE - coalesce(da_::DOUBLE, mz_::DOUBLE * coalesce(ppm_::DOUBLE, {ppm}) / 1e6),
- mz_::DOUBLE + coalesce(da_::DOUBLE, mz_::DOUBLE * coalesce(ppm_::DOUBLE, {ppm}) / 1e6)];
+CREATE OR REPLACE MACRO _around(mz_, ppm_, da_, usual_) AS
+[mz_ - coalesce(da_, mz_ * ppm_ / 1e6, usual_), mz_ + coalesce(da_, mz_ * ppm_ / 1e6, usual_)];
+
+-- An m/z, and its window on each kind of analyser. They differ only if no width was given.
+CREATE OR REPLACE MACRO _ion(mz_, ppm_, da_) AS struct_pack(
+    centre := mz_::DOUBLE, is_default := ppm_ IS NULL AND da_ IS NULL,
+    on_tof := _around(mz_::DOUBLE, ppm_::DOUBLE, da_::DOUBLE, mz_::DOUBLE * {ppm} / 1e6),
+    on_quadrupole := _around(mz_::DOUBLE, ppm_::DOUBLE, da_::DOUBLE, {unit_half_width}::DOUBLE)
+);
+
+CREATE OR REPLACE MACRO _has_unit_runs() AS true;
+CREATE OR REPLACE MACRO _is_unit_run(run_) AS
+run_ IN (SELECT run FROM runs WHERE details LIKE '%"analyser": "%quadrupole"%');
 
 -- A NULL bound is open, and so is a NULL range.
 CREATE OR REPLACE MACRO _overlaps(lower_, upper_, range_) AS
@@ -42,8 +52,12 @@ CREATE OR REPLACE MACRO _level_problem(level_) AS
 CASE WHEN level_::DOUBLE NOT IN (1, 2)
      THEN 'ms_level is ' || level_::VARCHAR || '. Use 1 or 2.' END;
 
-CREATE OR REPLACE MACRO _xic_problem(mz_, ppm_, da_, level_, rt_, mobility_) AS
-coalesce(_size_problem('mz', mz_),
+CREATE OR REPLACE MACRO _polarity_problem(polarity_) AS
+CASE WHEN polarity_::VARCHAR NOT IN ('+', '-')
+     THEN 'polarity is ' || polarity_::VARCHAR || '. Use + or -.' END;
+
+CREATE OR REPLACE MACRO _xic_problem(mz_, ppm_, da_, level_, rt_, mobility_, polarity_) AS
+coalesce(_size_problem('mz', mz_), _polarity_problem(polarity_),
          _size_problem(if(da_ IS NULL, 'ppm', 'da'), coalesce(da_::DOUBLE, ppm_::DOUBLE, {ppm})),
          if(ppm_ IS NULL OR da_ IS NULL, NULL, 'ppm and da each set the m/z window. Give one.'),
          _level_problem(level_), _range_problem('rt', rt_), _range_problem('mobility', mobility_));

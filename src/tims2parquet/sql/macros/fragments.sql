@@ -1,59 +1,75 @@
--- A fragment's intensity in the scans that isolated its precursor.
+-- A fragment's intensity in each selection of MS level 2, or in those that isolated its precursor.
 
--- Only `windows` has the window of each scan in diagonal PASEF. A quadrupole that states no width
--- has unit resolution, 0.7 wide. An all-ions frame lets every precursor through.
-CREATE OR REPLACE MACRO _isolating(names_, rt_, precursor_, mobility_) AS TABLE
-WITH chosen AS MATERIALIZED (
-    SELECT run, frame, rt, {trace_keys}, mz_lower, mz_upper, window_group,
-           peak_file
-    FROM _frames(names_, 2, rt_)
+-- The scan ranges of each selection that count. Diagonal PASEF has one selection for a frame, and
+-- only `windows` tells which of its scans let the precursor through.
+CREATE OR REPLACE MACRO _isolating(names_, level_, rt_, polarity_, precursor_, mobility_) AS TABLE
+WITH selected AS MATERIALIZED (
+    SELECT run, frame, spectrum, rt, {frame_keys}, mz_lower, mz_upper, peak_file,
+           x, y, spot, region, stage_x, stage_y,
+           coalesce(scan_begin, 0) AS scan_begin, coalesce(scan_end, 2147483647) AS scan_end,
+           window_group, isolation_mz, collision_energy, window_number, target,
+           {masked_scan_method} AS scan_method,
+           precursor_ IS NOT NULL AND scan_type = 'dia_pasef' AND window_number IS NULL AS is_diagonal
+    FROM _frames(names_, 2, rt_, polarity_)
+    JOIN (FROM selections WHERE _is_named(run, names_)) s USING (run, frame)
+    JOIN (
+        SELECT run, spectrum, window_number, target FROM spectra
+        WHERE _is_named(run, names_) AND ms_level = 2
+          AND coalesce(_overlaps(mobility_lower, mobility_upper, mobility_), true)
+    ) USING (run, spectrum)
+    WHERE level_::INTEGER IS DISTINCT FROM 1
+      AND (precursor_ IS NULL OR scan_type = '{all_ions}'
+           OR abs(isolation_mz - precursor_) <= coalesce(isolation_width, {unit_isolation}) / 2)
 )
-SELECT chosen.*, w.scan_begin, w.scan_end, w.isolation_mz, w.collision_energy
-FROM chosen JOIN (
+FROM selected WHERE is_diagonal IS NOT TRUE
+UNION ALL
+SELECT s.* REPLACE (w.scan_begin AS scan_begin, w.scan_end AS scan_end)
+FROM selected s JOIN (
     FROM windows
     WHERE _is_named(run, names_) AND precursor_ BETWEEN mz_lower AND mz_upper
       AND _overlaps(mobility_lower, mobility_upper, mobility_)
 ) w USING (run, window_group)
-UNION ALL
-SELECT chosen.*, coalesce(s.scan_begin, 0), coalesce(s.scan_end, 2147483647), s.isolation_mz,
-       s.collision_energy
-FROM chosen JOIN (
-    FROM selections ANTI JOIN (
-        SELECT run, spectrum FROM spectra
-        WHERE _is_named(run, names_) AND NOT _overlaps(mobility_lower, mobility_upper, mobility_)
-    ) USING (run, spectrum)
-    WHERE _is_named(run, names_)
-      AND abs(isolation_mz - precursor_) <= coalesce(isolation_width, 0.7) / 2
-) s USING (run, frame)
-WHERE scan_type IN ('product_ion', 'mrm', 'dda_pasef', 'prm_pasef')
-UNION ALL
-SELECT *, 0, 2147483647, NULL, NULL FROM chosen WHERE scan_type = 'all_ions';
+WHERE is_diagonal;
 
 -- The join on `filename` reaches the scan, which then opens only those window groups' files.
-CREATE OR REPLACE MACRO _fragment_xic(names_, rt_, precursor_, mz_, mobility_, problem_) AS TABLE
-WITH isolating AS MATERIALIZED (FROM _isolating(names_, rt_, precursor_, mobility_)),
+CREATE OR REPLACE MACRO _ms2_trace(names_, level_, rt_, polarity_, precursor_, ion_, mobility_) AS TABLE
+WITH isolating AS MATERIALIZED (FROM _isolating(names_, level_, rt_, polarity_, precursor_, mobility_)),
 signal AS (
-    SELECT run, frame, sum(intensity) AS total
+    SELECT p.run, p.frame, i.spectrum, sum(intensity) AS total, min(distance) AS nearest,
+           arg_min(intensity, distance) AS in_channel
     FROM (
-        FROM _points_within(names_, 2, mz_, mobility_)
-        WHERE filename IN (SELECT filename FROM _peak_files SEMI JOIN isolating USING (run, peak_file))
-    ) p SEMI JOIN isolating i ON p.run = i.run AND p.frame = i.frame
+        FROM _ion_points(names_, 2, ion_, mobility_)
+        WHERE level_::INTEGER IS DISTINCT FROM 1
+          AND filename IN (SELECT filename FROM _peak_files SEMI JOIN isolating USING (run, peak_file))
+    ) p JOIN isolating i ON p.run = i.run AND p.frame = i.frame
         AND coalesce(p.scan, 0) >= i.scan_begin AND coalesce(p.scan, 0) < i.scan_end
-    GROUP BY run, frame
+    GROUP BY ALL
 )
-SELECT run, frame, rt, polarity, coalesce(total, 0) AS intensity, scan_type, representation,
-       window_group, median(isolation_mz) AS isolation_mz,
-       median(collision_energy) AS collision_energy
-FROM isolating LEFT JOIN signal USING (run, frame)
-WHERE total IS NOT NULL OR _covers(scan_type, mz_lower, mz_upper, mz_)
-GROUP BY ALL
-UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
-ORDER BY run, {trace_keys}, window_group, rt, frame;
+SELECT * EXCLUDE (total, nearest, in_channel),
+       coalesce(if(_takes_channel(scan_type, ion_), in_channel, total), 0) AS intensity
+FROM (SELECT DISTINCT * EXCLUDE (scan_begin, scan_end) FROM isolating)
+LEFT JOIN signal USING (run, frame, spectrum)
+WHERE total IS NOT NULL OR _covers(run, scan_type, mz_lower, mz_upper, ion_)
+QUALIFY NOT _takes_channel(scan_type, ion_) OR nearest <= {channel_jitter} + min(nearest) OVER (
+    PARTITION BY run, polarity, scan_type, isolation_mz
+);
+
+CREATE OR REPLACE MACRO _fragment_xic(
+    names_, rt_, polarity_, precursor_, ion_, mobility_, problem_
+) AS TABLE
+FROM (
+    SELECT run, frame, rt, polarity, intensity, scan_type, representation, {isolation_keys}
+    FROM _ms2_trace(names_, 2, rt_, polarity_, precursor_, ion_, mobility_)
+    UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
+) ORDER BY run, {frame_keys}, {isolation_order}, rt, frame;
 
 CREATE OR REPLACE MACRO fragment_xic(
-    precursor, mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, mobility := NULL
+    precursor, mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, mobility := NULL,
+    polarity := NULL
 ) AS TABLE
 FROM _fragment_xic(
-    _run_names(run), _range(rt), precursor::DOUBLE, _mz_window(mz, ppm, da), _range(mobility),
-    coalesce(_size_problem('precursor', precursor), _xic_problem(mz, ppm, da, 2, rt, mobility))
+    _run_names(run), _range(rt), polarity::VARCHAR, precursor::DOUBLE, _ion(mz, ppm, da),
+    _range(mobility), coalesce(
+        _size_problem('precursor', precursor), _xic_problem(mz, ppm, da, 2, rt, mobility, polarity)
+    )
 );

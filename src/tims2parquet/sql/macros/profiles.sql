@@ -2,16 +2,16 @@
 
 -- Points are summed by scan. Where each frame has its own pressure compensation, a scan's mobility
 -- is the middle of its values.
-CREATE OR REPLACE MACRO _mobilogram(names_, level_, rt_, mz_, problem_) AS TABLE
+CREATE OR REPLACE MACRO _mobilogram(names_, level_, rt_, polarity_, ion_, problem_) AS TABLE
 WITH chosen AS MATERIALIZED (
     SELECT run, frame, polarity, scan_type, {curve}, {factor}, scan_count,
-           _covers(scan_type, mz_lower, mz_upper, mz_) AS covers
-    FROM _frames(names_, level_, rt_) WHERE {curve} IS NOT NULL
+           _covers(run, scan_type, mz_lower, mz_upper, ion_) AS covers
+    FROM _frames(names_, level_, rt_, polarity_) WHERE {curve} IS NOT NULL
 ), units AS MATERIALIZED (
     SELECT run, mobility_unit FROM runs WHERE _is_named(run, names_) AND mobility_unit IS NOT NULL
 ), signal AS (
     SELECT run, polarity, scan_type, {curve}, scan, sum(intensity) AS total
-    FROM _points_within(names_, level_, mz_, NULL::DOUBLE[]) JOIN chosen USING (run, frame)
+    FROM _points_within(names_, level_, ion_['on_tof'], NULL::DOUBLE[]) JOIN chosen USING (run, frame)
     GROUP BY ALL
 ), axes AS (
     SELECT run, polarity, scan_type, {curve}, bool_or(covers) AS covers,
@@ -35,11 +35,11 @@ UNION ALL BY NAME FROM _refuse((
 ORDER BY run, polarity, scan_type, mobility;
 
 CREATE OR REPLACE MACRO mobilogram(
-    mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, ms_level := 1
+    mz, ppm := NULL, da := NULL, run := NULL, rt := NULL, ms_level := 1, polarity := NULL
 ) AS TABLE
 FROM _mobilogram(
-    _run_names(run), ms_level, _range(rt), _mz_window(mz, ppm, da),
-    _xic_problem(mz, ppm, da, ms_level, rt, NULL)
+    _run_names(run), ms_level, _range(rt), polarity::VARCHAR, _ion(mz, ppm, da),
+    _xic_problem(mz, ppm, da, ms_level, rt, NULL, polarity)
 );
 
 -- One TOF index is one point, though its m/z drifts from frame to frame.
@@ -52,7 +52,7 @@ WITH wanted AS MATERIALIZED (
            coalesce(scan_end, 2147483647) AS scan_end
     FROM (FROM selections WHERE _is_named(run, names_)) s
     JOIN wanted USING (run, spectrum)
-    JOIN _frames(names_, NULL, NULL::DOUBLE[]) USING (run, frame)
+    JOIN _frames(names_, NULL, NULL::DOUBLE[], NULL::VARCHAR) USING (run, frame)
 )
 SELECT mz, intensity FROM (
     SELECT arg_min(mz, frame) AS mz, sum(intensity) AS intensity
@@ -75,23 +75,36 @@ SELECT mz, intensity FROM (
 CREATE OR REPLACE MACRO spectrum(run, spectrum) AS TABLE
 FROM _spectrum(_run_names(run), spectrum::VARCHAR);
 
-CREATE OR REPLACE MACRO _ion_image(names_, level_, mz_, mobility_, problem_) AS TABLE
-SELECT run, frame, x, y, polarity, total AS intensity, spot, region, representation
-FROM _trace(names_, level_, NULL::DOUBLE[], mz_, mobility_) WHERE x IS NOT NULL
+-- A plate's spots have no pixel, but a name and a position on the stage.
+CREATE OR REPLACE MACRO _ion_image(
+    names_, level_, polarity_, precursor_, ion_, mobility_, problem_
+) AS TABLE
+SELECT run, frame, x, y, polarity, sum(intensity) AS intensity, spot, region, representation,
+       stage_x, stage_y
+FROM (
+    FROM _ms1_trace(names_, level_, NULL::DOUBLE[], polarity_, ion_, mobility_)
+    UNION ALL BY NAME
+    FROM _ms2_trace(names_, level_, NULL::DOUBLE[], polarity_, precursor_, ion_, mobility_)
+)
+WHERE x IS NOT NULL OR stage_x IS NOT NULL GROUP BY ALL
 UNION ALL BY NAME FROM _checked(names_, mobility_ IS NOT NULL, problem_)
 UNION ALL BY NAME FROM _refuse((
-    SELECT 'There are no MALDI positions in ' || coalesce(array_to_string(names_, ', '), 'any run')
-           || '. An ion image needs an imaging run.'
-    FROM frames WHERE _is_named(run, names_) HAVING count(x) = 0 AND count(*) > 0
+    SELECT 'There are no MALDI positions in ' || string_agg(DISTINCT run, ', ' ORDER BY run)[:200]
+           || '. An ion image needs a MALDI run.'
+    FROM frames WHERE _is_named(run, names_) HAVING count(x) + count(stage_x) = 0 AND count(*) > 0
 ))
 ORDER BY run, polarity, y, x, frame;
 
 CREATE OR REPLACE MACRO ion_image(
-    mz, ppm := NULL, da := NULL, run := NULL, mobility := NULL, ms_level := 1
+    mz, ppm := NULL, da := NULL, run := NULL, mobility := NULL, ms_level := 1, precursor := NULL,
+    polarity := NULL
 ) AS TABLE
 FROM _ion_image(
-    _run_names(run), ms_level, _mz_window(mz, ppm, da), _range(mobility),
-    _xic_problem(mz, ppm, da, ms_level, NULL, mobility)
+    _run_names(run), if(precursor IS NULL, ms_level, 2), polarity::VARCHAR, precursor::DOUBLE,
+    _ion(mz, ppm, da), _range(mobility), coalesce(
+        _size_problem('precursor', coalesce(precursor::DOUBLE, 1)),
+        _xic_problem(mz, ppm, da, ms_level, NULL, mobility, polarity)
+    )
 );
 
 -- The Mason-Schamp equation for nitrogen, with the reduced mass written out.

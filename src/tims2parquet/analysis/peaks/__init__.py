@@ -1,0 +1,1 @@
+"""Finding a trace's peak, its baseline and its area."""
