@@ -1,5 +1,7 @@
 """Sample sheets."""
 
+import datetime
+
 import pytest
 
 import tims2parquet as t2p
@@ -70,3 +72,17 @@ def test_runs_that_were_left_out_are_no_mismatch(with_sheet):
 def test_unclear_sheets_are_refused(with_sheet, text, message):
     with pytest.raises(t2p.QueryError, match=message):
         with_sheet(text)
+
+
+def test_a_dataframe_keeps_its_types(plain):
+    day = datetime.date(2024, 2, 1)
+    columns = {"run": ["mixed"], "well": ["1"], "dose": [2.0], "blank": [False], "day": [day]}
+    rows = t2p.open_dataset(plain.dataset.path, "mixed", samples=columns).sql("FROM samples")
+    assert list(map(str, rows.types)) == ["VARCHAR", "VARCHAR", "DOUBLE", "BOOLEAN", "DATE"]
+    assert rows.fetchall() == [("mixed.d", "1", 2.0, False, day)]
+
+
+@pytest.mark.filterwarnings("error")
+def test_reserved_words_of_sdrf_are_no_text(with_sheet):
+    text = "comment[data file]\tage\nmixed.d\t41\ndiagonal.d\tanonymized\nmaldi_tdf.d\tpooled\n"
+    assert with_sheet(text).sql("SELECT age FROM samples").fetchall() == [(None,), (None,), (41,)]

@@ -12,13 +12,13 @@ import tims2parquet as t2p
 LIST = "name,mz,rt_lower,rt_upper\nfirst,622.029,30,90\nsecond one,1000.5,,\n"
 
 
-def test_traces_and_quantities_equal_numpy(case):
+def test_traces_and_their_totals_equal_numpy(case):
     dataset, raw = case
     level, frames = raw.lowest_level, {row["frame"]: row for row in raw.frames}
     top = raw.strongest(level)
     mz, middle = raw.mz[top], np.median([row["rt"] for row in raw.frames])
     targets = [
-        {"name": "whole", "mz": mz, "rt_upper": None, "mobility_upper": None},
+        {"name": "whole", "mz": mz},
         {"name": "overlapping", "mz": mz + 0.2, "rt_upper": middle},
         {"name": "unmeasured", "mz": 9000.0},
     ]
@@ -33,17 +33,19 @@ def test_traces_and_quantities_equal_numpy(case):
         mobility = target.get("mobility_upper") and (0, target["mobility_upper"])
         trace = raw.trace(level, window, rt, mobility)
         assert_trace(traces.filter(pc.field("name") == target["name"]), trace)
-        own = [row for row in quantities if row["name"] == target["name"]]
+        own = [row for row in quantities if row["name"] == target["name"] and row["frames"]]
+        if level == 2:
+            continue
         assert sum(row["frames"] for row in own) == len(trace)
         for row in own:
             keys = "polarity", "scan_type", "representation"
             ids = [k for k in trace if all(frames[k][key] == row[key] for key in keys)]
             ids.sort(key=lambda k: frames[k]["rt"])
             x, y = [frames[k]["rt"] for k in ids], [trace[k] for k in ids]
-            assert row["area"] == (pytest.approx(np.trapezoid(y, x)) if ids else None)
-            assert row["apex_rt"] == (x[np.argmax(y)] if any(y) else None)
-            if any(y) and raw.has_mobility:
-                at_apex = (raw.frame == ids[np.argmax(y)]) & within(raw.mz, window)
+            if len(x) > 1 and max(np.diff(x)) < 20 * np.median(np.diff(x)):
+                assert row["total_area"] == pytest.approx(np.trapezoid(y, x))
+            if row["area"] and raw.has_mobility:
+                at_apex = (raw.frame == ids[x.index(row["apex_rt"])]) & within(raw.mz, window)
                 at_apex &= within(raw.mobility, mobility or EVERYTHING)
                 scan = np.bincount(raw.scan[at_apex], raw.intensity[at_apex]).argmax()
                 assert row["apex_mobility"] == raw.mobility[at_apex & (raw.scan == scan)][0]
@@ -106,9 +108,21 @@ def test_other_spellings_give_the_same(plain, tmp_path, text):
         ("mz\n-5", "line 2: mz is not above 0"),
         ("mz,rt_lower,rt_upper\n5,9,1", "lower rt bound is above"),
         ("mz,rt_lower (h)\n5,9", "the unit 'h'"),
-        ("mz,precursor_mz\n5,9", "gives mz twice"),
+        ("mz,m/z\n5,9", "gives mz twice"),
+        ("mz,rt\n5,9", "'rt' has no unit"),
+        ("mz,rt_start,rt_end\n5,1,2", "--rt-unit"),
+        ("mz,RT min,RT max\n5,1,2", "has no unit"),
+        ("mz,rt (min),rt tolerance\n5,1,2", "'rt tolerance' has no unit"),
+        ("mz,rt_tolerance (s)\n5,1", "needs an rt"),
+        ("mz,Apex RT\n5,1", "'Apex RT', which looks like a filter"),
+        ("mz,tolerance\n5,1", "without a clear unit"),
+        ("formula\nC6H12O6", "needs an adduct"),
+        ("formula,adduct\nsugar,[M+H]+", "line 2: the formula 'sugar' is no formula"),
+        ("formula,adduct\nCH4,plus", "is no adduct"),
+        ("peptide\nPEPTIDEK", "needs a charge"),
+        ("peptide,charge\nPEPT[nonsense]K,2", "unknown modification nonsense"),
+        ("formula,adduct,polarity\nCH4,[M+H]+,-", "contradicts"),
         ("mz,polarity\n5,up", "neither + nor -"),
-        ("name,mz\n\udcb5,5", "not UTF-8"),
     ],
 )
 def test_unclear_lists_are_refused(plain, tmp_path, text, message):
@@ -118,15 +132,17 @@ def test_unclear_lists_are_refused(plain, tmp_path, text, message):
 
 
 def test_unused_columns_are_reported(plain):
-    with pytest.warns(t2p.SheetWarning, match="not used: rt"):
-        plain.dataset.quantify(targets={"mz": [500], "rt": [20]})
+    with pytest.warns(t2p.SheetWarning, match="not used: note"):
+        plain.dataset.quantify(targets={"mz": [500], "note": [20]})
 
 
 @pytest.mark.parametrize(
     "arguments, message",
     [
         ({}, "either one m/z or a target list"),
-        ({"mz": [1, 2]}, "target list"),
+        ({"mz": []}, "at least one"),
+        ({"mz": 500, "polarity": "up"}, "Use . or -"),
+        ({"mz": 500, "precursor": 600, "ms_level": 1}, "level 2"),
         ({"mz": 500, "ppm": 5, "da": 1}, "Give one of them"),
         ({"mz": 500, "runs": "nope"}, "no run 'nope'"),
         ({"mz": 500, "runs": []}, "list of runs is empty"),

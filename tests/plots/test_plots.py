@@ -81,3 +81,29 @@ def test_a_spectrum_names_its_strongest_peak(real):
 def test_nothing_to_draw_is_an_error(real, draw, message):
     with pytest.raises(t2p.Tims2ParquetError, match=message):
         draw(real.dataset)
+
+
+def test_a_tic_has_every_run_at_its_lowest_level(real):
+    figure = plots.tic(real.dataset, runs=["qqq-mrm", "copper"])
+    assert {label.split(",")[0] for label in legend(figure)} == {"copper.d", "qqq-mrm.d"}
+
+
+def test_the_shaded_area_is_the_one_that_was_integrated(cohort):
+    dataset, choice = t2p.open_dataset(cohort[0] / "out"), {"runs": "treated_dda_1", "rt": (40, 80)}
+    (shade,) = plots.xic(dataset, 1035.512, **choice).axes[0].collections
+    x, y = shade.get_paths()[0].vertices.T
+    area = abs(np.dot(x, np.roll(y, 1)) - np.dot(y, np.roll(x, 1))) / 2
+    assert area == pytest.approx(dataset.quantify(1035.512, **choice)["area"][0].as_py(), rel=1e-6)
+
+
+def test_many_traces_get_panels_and_very_many_get_rows(cohort):
+    dataset = t2p.open_dataset(cohort[0] / "out")
+    panels = plots.xic(dataset, np.arange(600, 608), da=1)
+    assert [ax.get_title("left") for ax in panels.axes] == [str(mz) for mz in range(600, 608)]
+    assert {len(ax.lines) for ax in panels.axes} == {4} and len(panels.legends) == 1
+    stack = plots.xic(dataset, np.arange(600, 700), da=1)
+    assert len(stack.axes[0].images[0].get_array()) == 400
+
+
+def test_a_count_below_one_has_no_prefix():
+    assert list(map(plots.figures.count_format(), [0.5, 2e3, 1.5e6])) == ["0.5", "2 k", "1.5 M"]

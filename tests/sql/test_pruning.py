@@ -94,7 +94,7 @@ def test_queries_do_not_import_numba(cohort):
 import sys
 from tims2parquet.cli import main
 out = {str(cohort[0] / "out")!r}
-for arguments in (["--help"], ["sql", out, "FROM xic(500)"], ["xic", out, "--mz=5", "--quantify"]):
+for arguments in (["--help"], ["sql", out, "FROM xic(500)"], ["xic", out, "--mz=500"]):
     try:
         main(arguments)
     except SystemExit as stop:

@@ -53,6 +53,8 @@ class Raw:
             if row["ms_level"] != level or not within(row["rt"], rt):
                 continue
             own = frame == row["frame"]
+            if scans is None and level == 2 and window is not None:
+                scans = self.isolating(None)
             if scans is not None:
                 if row["frame"] not in scans:
                     continue
@@ -71,12 +73,14 @@ class Raw:
     def isolating(self, precursor):
         scans = {}
         by_frame = {row["frame"]: row for row in self.frames}
-        windows = [w for w in self.windows if w["mz_lower"] <= precursor <= w["mz_upper"]]
+        windows = [w for w in self.windows if w["mz_lower"] <= (precursor or 0) <= w["mz_upper"]]
         for row in self.selections:
             frame = by_frame.get(row["frame"], {"ms_level": 1})
             if frame["ms_level"] == 1:
                 continue
-            if frame["scan_type"] == "dia_pasef":
+            if precursor is None:
+                own = [row]
+            elif frame["scan_type"] == "dia_pasef":
                 own = [w for w in windows if w["window_group"] == frame["window_group"]]
             elif frame["scan_type"] == "all_ions":
                 own = [row]
@@ -101,6 +105,8 @@ def ppm_window(mz, ppm):
 
 
 def assert_trace(rows, expected):
-    rows = pa.table(rows).sort_by("frame")
+    """A frame with several selections has a row for each, which are added up here."""
+    rows = pa.table(rows).group_by("frame").aggregate([("intensity", "sum")])
+    rows = rows.rename_columns(["frame", "intensity"]).sort_by("frame")
     assert rows["frame"].to_pylist() == sorted(expected)
     assert_allclose(rows["intensity"].to_numpy(), [expected[k] for k in sorted(expected)], 1e-12)

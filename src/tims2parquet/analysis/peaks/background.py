@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tims2parquet.analysis.peaks.curves import Floats, ranked
 from tims2parquet.core.kernels import kernel
@@ -57,73 +58,25 @@ def _pulse(y: Floats) -> float:
 def find_background(t: Floats, y: Floats, smooth: Floats, apex: int, width: int) -> Background:
     """Fit a line to the points that belong to no peak, around a peak `width` points wide at `apex`.
 
-    The fit starts low in the trace and takes in what lies near it, again and again. It starts once
-    level and once through both sides of the peak, and the fit that explains more points wins.
+    The fit starts from three guesses, and the one that then explains most points wins.
     """
-    count, origin, pulse = len(y), t[apex], _pulse(y)
-    curvature, lowest = np.empty(count - 2), ranked(smooth.copy(), 0.0)
+    count, pulse, lowest = len(y), _pulse(y), ranked(smooth.copy(), 0.0)
+    curvature = np.empty(count - 2)
     for i in range(count - 2):
         curvature[i] = abs(y[i] - 2 * y[i + 1] + y[i + 2])
-    # The lower third, scaled as for white noise, since peaks may fill most of a short trace.
-    roughness = ranked(curvature, 0.33) / _LOW_CURVATURE if count > 2 else 0.0
-    floor = max(0.5 * pulse, 1e-4 * (smooth[apex] - lowest), 1e-12 * smooth[apex])
+    floor = max(0.5 * pulse, 1e-4 * (smooth[apex] - lowest), 1e-12 * smooth[apex], 1e-300)
+    # The lower third, since peaks may fill most of a short trace.
+    roughness = max(ranked(curvature, 0.33) / _LOW_CURVATURE, floor)
     # Smoothing lowers white noise about this much.
-    damping = 1 / np.sqrt(1.5 * max(width // 4, 1) + 1.2)
-    is_used, best = (
-        np.zeros(count, np.bool_),
-        Background(origin, lowest, 0.0, max(roughness, floor), 0.0, pulse, 0),
-    )
-    best_cost = np.inf
-    for start in range(2):
-        level, slope = ranked(smooth.copy(), 0.25), 0.0
-        if start:
-            left, right = apex - width, apex + width + 1
-            if left < 3 or right > count - 3:
-                break
-            low_left, low_right = (
-                ranked(smooth[:left].copy(), 0.3),
-                ranked(smooth[right:].copy(), 0.3),
-            )
-            t_left, t_right = (t[0] + t[left - 1]) / 2, (t[right] + t[-1]) / 2
-            slope = (low_right - low_left) / (t_right - t_left)
-            level = low_left + slope * (origin - t_left)
-        spread, used = max(roughness, floor) * damping, 0
-        for attempt in range(_ROUNDS):
-            n = st = sy = stt = sty = 0.0
-            has_changed, has_left, has_right = attempt == 0, False, False
-            for i in range(count):
-                excess = smooth[i] - level - slope * (t[i] - origin)
-                fits = (
-                    -2 * _CLIP * spread <= excess <= _CLIP * spread and abs(i - apex) > width * 0.75
-                )
-                has_changed |= fits != is_used[i]
-                is_used[i] = fits
-                if fits:
-                    x = t[i] - origin
-                    n, st, sy, stt, sty = n + 1, st + x, sy + y[i], stt + x * x, sty + x * y[i]
-                    has_left, has_right = has_left or i < apex, has_right or i > apex
-            used = int(n)
-            if not has_changed or used < 2:
-                break
-            # With points on one side only, a slope would be a guess about the other.
-            is_held = used > 3 and ((has_left and has_right) or used > 4 * width)
-            slope = (
-                (n * sty - st * sy) / (n * stt - st * st) if is_held and n * stt > st * st else 0.0
-            )
-            level = (sy - slope * st) / n
-            squares = 0.0
-            for i in range(count):
-                squares += is_used[i] * (smooth[i] - level - slope * (t[i] - origin)) ** 2
-            # Clipping has cut the tails off, which the factor makes up for.
-            spread = max(
-                1.1 * np.sqrt(squares / n), max(min(roughness, best.noise), floor) * damping
-            )
-        if used < 2:
-            continue
-        squares = products = cost = 0.0
-        previous, scale = 0.0, _CLIP * max(roughness, floor) * damping
+    least_spread = roughness / np.sqrt(1.5 * max(width // 4, 1) + 1.2)
+    best, best_cost = Background(t[apex], lowest, 0.0, roughness, 0.0, pulse, 0), np.inf
+    is_used = np.zeros(count, np.bool_)
+    for guess in range(3 if apex - width >= 3 and apex + width < count - 3 else 1):
+        level, slope = _first_guess(t, smooth, apex, width, guess)
+        level, slope, used = _refit(t, y, smooth, apex, width, level, slope, least_spread, is_used)
+        squares = products = cost = previous = 0.0
         for i in range(count):
-            line = level + slope * (t[i] - origin)
+            line = level + slope * (t[i] - t[apex])
             residual = (y[i] - line) * is_used[i]
             squares, products, previous = (
                 squares + residual**2,
@@ -132,12 +85,79 @@ def find_background(t: Floats, y: Floats, smooth: Floats, apex: int, width: int)
             )
             # A point far below a baseline speaks against it more than one above, which may be a
             # peak.
-            cost += min(abs(smooth[i] - line) / scale, 3.0 if smooth[i] < line else 2.0)
-        if cost < best_cost:
-            noise = np.sqrt(squares / max(used - 2, 1))
-            correlation = max(products / squares, 0.0) if squares > 0 else 0.0
+            cost += min(
+                abs(smooth[i] - line) / (_CLIP * least_spread), 3.0 if smooth[i] < line else 2.0
+            )
+        # A line from below also fits the troughs of smooth noise, so it must win clearly.
+        cost *= 1.5 if guess == 2 else 1.0
+        if used >= 2 and cost < best_cost:
+            noise = max(np.sqrt(squares / max(used - 2, 1)), floor)
+            correlation = max(products / max(squares, used * floor**2, 1e-300), 0.0)
             best, best_cost = (
-                Background(origin, level, slope, max(noise, floor), correlation, pulse, used),
+                Background(t[apex], level, slope, noise, correlation, pulse, used),
                 cost,
             )
     return best
+
+
+@kernel
+def _first_guess(
+    t: Floats, smooth: Floats, apex: int, width: int, guess: int
+) -> tuple[float, float]:
+    """A line's level at the apex, and its slope: level and low; through the low values on both
+    sides of the peak; or touching the trace from below on both sides."""
+    if guess == 0:
+        return ranked(smooth.copy(), 0.25), 0.0
+    left, right = apex - width, apex + width + 1
+    t_left, t_right = (t[0] + t[left - 1]) / 2, (t[right] + t[-1]) / 2
+    y_left, y_right = ranked(smooth[:left].copy(), 0.3), ranked(smooth[right:].copy(), 0.3)
+    for _ in range(4 if guess == 2 else 0):
+        slope = (y_right - y_left) / (t_right - t_left)
+        y_left = y_right = np.inf
+        for i in range(left):
+            if smooth[i] - slope * (t[i] - t_left) < y_left:
+                t_left, y_left = t[i], smooth[i]
+        for i in range(right, len(t)):
+            if smooth[i] - slope * (t[i] - t_right) < y_right:
+                t_right, y_right = t[i], smooth[i]
+    slope = (y_right - y_left) / (t_right - t_left) if t_right > t_left else 0.0
+    return y_left + slope * (t[apex] - t_left), slope
+
+
+@kernel
+def _refit(
+    t: Floats,
+    y: Floats,
+    smooth: Floats,
+    apex: int,
+    width: int,
+    level: float,
+    slope: float,
+    least_spread: float,
+    is_used: NDArray[np.bool_],
+) -> tuple[float, float, int]:
+    """Take the points near a line and fit it to them, until they stay the same. Gives the line and
+    their number, and marks them in `is_used`."""
+    spread, n = least_spread, 0
+    for attempt in range(_ROUNDS):
+        n, st, sy, stt, sty = 0, 0.0, 0.0, 0.0, 0.0
+        has_changed, has_left, has_right = attempt == 0, False, False
+        for i in range(len(y)):
+            x = t[i] - t[apex]
+            excess = smooth[i] - level - slope * x
+            fits = -2 * _CLIP * spread <= excess <= _CLIP * spread and abs(i - apex) > width * 0.75
+            has_changed, is_used[i] = has_changed or fits != is_used[i], fits
+            if fits:
+                n, st, sy, stt, sty = n + 1, st + x, sy + y[i], stt + x * x, sty + x * y[i]
+                has_left, has_right = has_left or i < apex, has_right or i > apex
+        if not has_changed or n < 2:
+            break
+        # With a few points on one side only, a slope would be a guess about the other.
+        is_held = n > 3 and ((has_left and has_right) or n > 4 * width) and n * stt > st * st
+        slope = (n * sty - st * sy) / (n * stt - st * st) if is_held else 0.0
+        level, squares = (sy - slope * st) / n, 0.0
+        for i in range(len(y)):
+            squares += is_used[i] * (smooth[i] - level - slope * (t[i] - t[apex])) ** 2
+        # Clipping has cut the tails off, which the factor makes up for.
+        spread = max(1.1 * np.sqrt(squares / n), least_spread)
+    return level, slope, n

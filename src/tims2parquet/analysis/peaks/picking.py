@@ -12,7 +12,8 @@ from tims2parquet.analysis.peaks.evidence import peak_evidence
 from tims2parquet.core.kernels import kernel
 
 # How many places are examined for the most prominent peak, and how many for its rivals.
-_MOST_TRIES, _MOST_RIVALS = 3, 4
+_MOST_TRIES, _MOST_RIVALS = 4, 4
+_HUMP_POINTS = 30
 # A peak's background is looked for within this many of its widths, and points, on each side.
 _REACH_WIDTHS, _REACH_POINTS = 6, 30
 # The squared z-score that a peak needs, besides twice the logarithm of the places it could be in.
@@ -46,7 +47,7 @@ def pick_peak(t: Floats, y: Floats, begin: int, end: int, expected: float) -> Pi
     """The best peak whose apex is among the points `begin:end`: the highest, unless another lies
     much nearer to the `expected` time (NaN for none)."""
     least = _LEAST_EVIDENCE + 2 * np.log(end - begin)
-    response, widths = _responses(y, begin, end)
+    response, widths = _responses(y, begin, end, len(y) // 2)
     best = model = Pick(0, 0, 0, 3, 0.0)
     strongest = response[highest_at(response)]
     for _ in range(_MOST_TRIES):
@@ -56,6 +57,10 @@ def pick_peak(t: Floats, y: Floats, begin: int, end: int, expected: float) -> Pi
         pick = _examine(t, y, centre, widths[centre], widths[centre] // 2, least)
         model, reach = pick if pick.height > model.height else model, max(widths[centre] // 2, 1)
         response[max(min(pick.first, centre - reach), 0) : max(pick.last, centre + reach) + 1] = 0
+        if model.height <= 0 and widths[centre] > _HUMP_POINTS:
+            # A hump or a step that is no peak may carry one.
+            response, widths = _responses(y, begin, end, widths[centre] // 3)
+            strongest = response[highest_at(response)]
     if model.height <= 0:
         return best
 
@@ -84,7 +89,7 @@ def _preference(time: float, expected: float, width: float) -> float:
 
 
 @kernel
-def _responses(y: Floats, begin: int, end: int) -> tuple[Floats, NDArray[np.int64]]:
+def _responses(y: Floats, begin: int, end: int, widest: int) -> tuple[Floats, NDArray[np.int64]]:
     """For each point, how much a box around it stands above its two neighbours, at the box's best
     width; and that width."""
     count = len(y)
@@ -92,7 +97,7 @@ def _responses(y: Floats, begin: int, end: int) -> tuple[Floats, NDArray[np.int6
     for i in range(count):
         sums[i + 1] = sums[i] + y[i]
     half = 1
-    while half == 1 or 2 * half + 1 <= count // 2:
+    while half == 1 or 2 * half + 1 <= widest:
         width = 2 * half + 1
         # The square root would be a matched filter. Less than that keeps neighbouring peaks apart.
         scale = width**0.3

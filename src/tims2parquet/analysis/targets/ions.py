@@ -11,7 +11,6 @@ from tims2parquet.analysis.sheets import matches
 from tims2parquet.analysis.targets.columns import Columns, Floats
 from tims2parquet.core import chemistry
 from tims2parquet.core.arrays import numbers
-from tims2parquet.errors import QueryError
 
 POLARITIES = dict.fromkeys(["+", "pos", "positive", "p"], 1)
 POLARITIES |= dict.fromkeys(["-", "\N{MINUS SIGN}", "neg", "negative", "n"], -1)
@@ -26,9 +25,9 @@ class Ions(NamedTuple):
 
 
 def read_ions(columns: Columns) -> Ions:
-    if "mz" in columns and "product_mz" in columns:
-        raise QueryError(f"{columns.sheet.source} gives both mz and product_mz. Keep one.")
     plain, parent, product = map(columns.sizes, ("mz", "precursor_mz", "product_mz"))
+    columns.refuse(plain + product > 0, "there is an mz and a product_mz. Keep one.")
+    is_product = ~np.isnan(product)
     charge = columns.mapped("charge", _charge)
     computed, signs = _computed(columns, charge, np.isnan(parent) & np.isnan(plain))
     parent = np.where(np.isnan(parent), computed, parent)
@@ -39,7 +38,8 @@ def read_ions(columns: Columns) -> Ions:
     columns.refuse(np.isnan(mz), "the m/z is missing. Fill it in, or remove the row.")
     if "product_mz" in columns:
         columns.refuse(
-            np.isnan(parent), "the precursor's m/z is missing. Fill it in, or call the column mz."
+            is_product & np.isnan(parent),
+            "the precursor's m/z is missing. Fill it in, or call the column mz.",
         )
     stated = columns.mapped("polarity", _polarity)
     signs = np.where(charge < 0, -1, signs)

@@ -27,8 +27,8 @@ CREATE OR REPLACE MACRO _ion(mz_, ppm_, da_) AS struct_pack(
 );
 
 CREATE OR REPLACE MACRO _has_unit_runs() AS true;
-CREATE OR REPLACE MACRO _is_unit_run(run_) AS
-run_ IN (SELECT run FROM runs WHERE details LIKE '%"analyser": "%quadrupole"%');
+CREATE OR REPLACE MACRO _is_unit_run(run_, names_) AS
+run_ IN (SELECT run FROM runs WHERE _is_named(run, names_) AND details LIKE '%"analyser": "%quadrupole"%');
 
 -- A NULL bound is open, and so is a NULL range.
 CREATE OR REPLACE MACRO _overlaps(lower_, upper_, range_) AS

@@ -15,12 +15,12 @@ WHERE (level_ IS NULL OR ms_level = level_::INTEGER)
 CREATE OR REPLACE MACRO _ion_points(names_, level_, ion_, mobility_) AS TABLE
 SELECT *, abs(mz - ion_['centre']) AS distance
 FROM _points_within(names_, level_, if(_has_unit_runs(), ion_['on_quadrupole'], ion_['on_tof']), mobility_)
-WHERE NOT _has_unit_runs() OR _is_unit_run(run) OR _overlaps(mz, mz, ion_['on_tof']);
+WHERE NOT _has_unit_runs() OR _is_unit_run(run, names_) OR _overlaps(mz, mz, ion_['on_tof']);
 
 -- Whether a frame without a point in the window looked there.
-CREATE OR REPLACE MACRO _covers(run_, scan_type_, lower_, upper_, ion_) AS
+CREATE OR REPLACE MACRO _covers(run_, names_, scan_type_, lower_, upper_, ion_) AS
 NOT _is_targeted(scan_type_)
-AND coalesce(_overlaps(lower_, upper_, if(_is_unit_run(run_), ion_['on_quadrupole'], ion_['on_tof'])), true);
+AND coalesce(_overlaps(lower_, upper_, if(_is_unit_run(run_, names_), ion_['on_quadrupole'], ion_['on_tof'])), true);
 
 -- Whether only the nearest channel counts, instead of all points in the window.
 CREATE OR REPLACE MACRO _takes_channel(scan_type_, ion_) AS ion_['is_default'] AND _is_targeted(scan_type_);
@@ -44,7 +44,7 @@ SELECT c.*, coalesce(if(best IS NULL, total, in_channel), 0) AS intensity
 FROM chosen c LEFT JOIN signal USING (run, frame)
 LEFT JOIN channels n
     ON n.run = c.run AND n.scan_type = c.scan_type AND n.polarity IS NOT DISTINCT FROM c.polarity
-WHERE (total IS NOT NULL OR _covers(c.run, c.scan_type, mz_lower, mz_upper, ion_))
+WHERE (total IS NOT NULL OR _covers(c.run, names_, c.scan_type, mz_lower, mz_upper, ion_))
   AND (best IS NULL OR nearest <= best + {channel_jitter});
 
 CREATE OR REPLACE MACRO _ms1_xic(names_, rt_, polarity_, ion_, mobility_, problem_) AS TABLE

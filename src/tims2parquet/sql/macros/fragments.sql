@@ -49,7 +49,7 @@ SELECT * EXCLUDE (total, nearest, in_channel),
        coalesce(if(_takes_channel(scan_type, ion_), in_channel, total), 0) AS intensity
 FROM (SELECT DISTINCT * EXCLUDE (scan_begin, scan_end) FROM isolating)
 LEFT JOIN signal USING (run, frame, spectrum)
-WHERE total IS NOT NULL OR _covers(run, scan_type, mz_lower, mz_upper, ion_)
+WHERE total IS NOT NULL OR _covers(run, names_, scan_type, mz_lower, mz_upper, ion_)
 QUALIFY NOT _takes_channel(scan_type, ion_) OR nearest <= {channel_jitter} + min(nearest) OVER (
     PARTITION BY run, polarity, scan_type, isolation_mz
 );

@@ -5,7 +5,7 @@
 CREATE OR REPLACE MACRO _mobilogram(names_, level_, rt_, polarity_, ion_, problem_) AS TABLE
 WITH chosen AS MATERIALIZED (
     SELECT run, frame, polarity, scan_type, {curve}, {factor}, scan_count,
-           _covers(run, scan_type, mz_lower, mz_upper, ion_) AS covers
+           _covers(run, names_, scan_type, mz_lower, mz_upper, ion_) AS covers
     FROM _frames(names_, level_, rt_, polarity_) WHERE {curve} IS NOT NULL
 ), units AS MATERIALIZED (
     SELECT run, mobility_unit FROM runs WHERE _is_named(run, names_) AND mobility_unit IS NOT NULL
