@@ -2,6 +2,8 @@
 
 import csv
 import io
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
@@ -137,3 +139,28 @@ def test_the_command_takes_several_mz_and_minutes(cohort, command):
     assert {row["name"] for row in both} == {"600", "700"}
     assert rows("--mz=600", "--mz=700", "--rt=0.5min:1min") == both
     assert rows("--mz=600", "--mz=700", "--rt=0.5:1", "--rt-unit=min", "--polarity=+") == both
+
+
+def built_case(shared_runs, name, folder):
+    script = shared_runs.parent / "cases" / f"{name}.py"
+    subprocess.run([sys.executable, "-B", script, shared_runs, folder / "raw"], check=True)
+    return folder / "raw"
+
+
+def test_icp_transitions_that_end_at_one_mass_stay_apart(shared_runs, tmp_path, out):
+    raw = built_case(shared_runs, "icp_msms_same_product", tmp_path)
+    t2p.convert([raw, shared_runs / "agilent" / "silver.d"], out)
+    dataset = t2p.open_dataset(out)
+    for precursor, original in ((31, 12), (47, 13)):
+        expected = dataset.xic(original, runs="silver")["intensity"].to_pylist()
+        for mz, da in ((47, 0.3), (47, None), ([47], None)):
+            rows = dataset.xic(mz, da=da, precursor=precursor, runs="icp-msms")
+            assert rows["intensity"].to_pylist() == expected
+
+
+def test_broadband_cid_passes_every_precursor(shared_runs, tmp_path, out):
+    t2p.convert(built_case(shared_runs, "bruker_bbcid", tmp_path), out)
+    dataset = t2p.open_dataset(out)
+    rows = dataset.xic(500, da=50, precursor=777)
+    assert len(rows) == 4 and min(rows["intensity"].to_pylist()) > 0
+    assert rows == dataset.xic(500, da=50, ms_level=2)

@@ -5,6 +5,7 @@ import pytest
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from support.helpers import edit
 from support.reference import ppm_window, within
 
 import tims2parquet as t2p
@@ -107,3 +108,12 @@ def test_many_traces_get_panels_and_very_many_get_rows(cohort):
 
 def test_a_count_below_one_has_no_prefix():
     assert list(map(plots.figures.count_format(), [0.5, 2e3, 1.5e6])) == ["0.5", "2 k", "1.5 M"]
+
+
+def test_the_spots_of_a_plate_are_drawn_by_stage_position(simulated, out):
+    run = simulated("tsf_imaging", frames=36, peaks=3_000).path
+    edit(run, "UPDATE MaldiFrameInfo SET XIndexPos = -1, YIndexPos = -1")
+    t2p.convert(run, out)
+    ax = plots.ion_image(t2p.open_dataset(out), "run", 600, da=100).axes[0]
+    assert len(np.unique(ax.collections[0].get_offsets(), axis=0)) == 36
+    assert ax.get_xlabel() == "Stage x (mm)"

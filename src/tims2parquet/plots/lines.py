@@ -14,7 +14,7 @@ from tims2parquet.plots import figures
 #: Rows that differ in one of these are different lines. The values spell them in a label.
 _KEYS = {
     "name": "{}",
-    "precursor_mz": "from {:.10g}",
+    "precursor_mz": "precursor {:.10g}",
     "mz": "m/z {:.10g}",
     "run": "{}",
     **dict.fromkeys(traces.FRAME_KEYS, "{}"),

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 _MOST_COLOURS = 20
 _MOST_PANELS = 48
+#: A panel has room for a legend of this many lines.
+_MOST_IN_PANEL = 8
 _MOST_MARKED_POINTS = 15
 _MOST_ROW_LABELS = 40
 _STACK_COLUMNS = 800
@@ -52,22 +54,38 @@ def draw(picture: Picture, ax: "Axes | None") -> "Figure":
         if len({line.keys.get(key) for line in lines}) == 1
     ]
     title = picture.title + (f" ({common})" if (common := lines[0].label(shared)) else "")
+    # The transitions of several precursors elute far apart, and are best seen in a panel each.
+    precursors = {line.keys.get("precursor_mz") for line in lines}
+    if (
+        ax is None
+        and 1 < len(precursors) <= _MOST_PANELS
+        and _MOST_IN_PANEL < len(lines) >= 2 * len(precursors)
+    ):
+        panels = _grouped(lines, ["precursor_mz"])
+        if max(map(len, panels.values())) <= _MOST_IN_PANEL:
+            return _small_multiples(picture, panels, keys, title)
     if _label_count(picture, lines, keys) <= _MOST_COLOURS:
         ax = figures.axes(ax)
         handles = _overlay(ax, picture, lines, keys, _palette(picture, lines, keys))
         if len(handles) > 1 or picture.groups is not None:
             _legend(ax.legend, picture, handles, loc="upper left", bbox_to_anchor=(1, 1))
         return figures.finished(ax, title, picture.x_label, figures.INTENSITY_LABEL)
-    for count in range(1, len(keys) + 1) if ax is None else ():
-        panels = defaultdict(list)
-        for line in lines:
-            panels[line.label(keys[:count])].append(line)
-        if (
-            len(panels) <= _MOST_PANELS
-            and _label_count(picture, lines, keys[count:]) <= _MOST_COLOURS
-        ):
-            return _small_multiples(picture, panels, keys[count:], title)
+    if ax is None:
+        groupings = [(_grouped(lines, keys[:n]), keys[n:]) for n in range(1, len(keys) + 1)]
+        fitting = [each for each in groupings if 1 < len(each[0]) <= _MOST_PANELS]
+        labelled = [
+            each for each in fitting if _label_count(picture, lines, each[1]) <= _MOST_COLOURS
+        ]
+        if labelled or (fitting and len(lines) <= _MOST_IN_PANEL * len(fitting[-1][0])):
+            return _small_multiples(picture, *(labelled or fitting[-1:])[0], title)
     return _stack(figures.axes(ax, height=7), picture, keys, title)
+
+
+def _grouped(lines: list[Line], keys: list[str]) -> dict[str, list[Line]]:
+    panels = defaultdict(list)
+    for line in lines:
+        panels[line.label(keys) or "MS1"].append(line)
+    return panels
 
 
 def _label_count(picture: Picture, lines: list[Line], keys: list[str]) -> int:
@@ -85,7 +103,13 @@ def _legend(
 ) -> None:
     title = picture.color_by and figures.as_typed(picture.color_by)
     labels = [figures.as_typed(label) for label in handles]
-    make(list(handles.values()), labels, title=title, frameon=False, fontsize="small", **place)
+    make(
+        list(handles.values()),
+        labels,
+        title=title,
+        frameon=False,
+        **({"fontsize": "small"} | place),
+    )
 
 
 def _overlay(
@@ -132,11 +156,24 @@ def _small_multiples(
 ) -> "Figure":
     across = min(len(panels), 3 if len(panels) <= 9 else 4 if len(panels) <= 24 else 6)
     down = -(-len(panels) // across)
-    figure = figures.new_figure(3.1 * across + 1.5 * bool(keys), 1.75 * down + 0.9)
+    shares_legend = _label_count(picture, picture.lines, keys) <= (
+        _MOST_IN_PANEL if picture.lines[0].keys.get("precursor_mz") else _MOST_COLOURS
+    )
+    figure = figures.new_figure(3.1 * across + 1.5 * (shares_legend and bool(keys)), 2 * down + 0.9)
     palette, handles = _palette(picture, picture.lines, keys), dict[str, Any]()
     for place, (label, lines) in enumerate(panels.items(), 1):
         ax = figure.add_subplot(down, across, place)
-        handles |= _overlay(ax, picture, lines, keys, palette)
+        if shares_legend:
+            handles |= _overlay(ax, picture, lines, keys, palette)
+        elif len(lines) > _MOST_IN_PANEL:
+            alike = dict.fromkeys((picture.legend_label(line, []) for line in lines), "tab:blue")
+            _overlay(ax, picture, lines, [], alike)
+            label += f": {len(lines):,} traces"
+        else:
+            differing = distinguishing(lines)
+            drawn = _overlay(ax, picture, lines, differing, _palette(picture, lines, differing))
+            if len(drawn) > 1:
+                _legend(ax.legend, picture, drawn, loc="best", fontsize="x-small", handlelength=1)
         ax.set_title(figures.as_typed(label), loc="left", fontsize="small")
         ax.tick_params(labelsize="small")
         ax.locator_params(nbins=4)

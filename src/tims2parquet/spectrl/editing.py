@@ -20,6 +20,14 @@ def top_n(spectrum: Spectrum, n: int) -> Spectrum:
 
     Terms that summarise the full spectrum, such as its TIC, move to the processing step that
     records the selection. A spectrum of at most `n` peaks is returned as it is.
+
+    Args:
+        spectrum: The spectrum to thin out. It is not changed.
+        n: How many peaks to keep.
+
+    Example:
+        >>> spectrl.top_n(spectrum.to_spectrl(), 2).length
+        2
     """
     try:
         n = header.COUNT.read(n)
@@ -52,7 +60,15 @@ def top_n(spectrum: Spectrum, n: int) -> Spectrum:
 
 
 def drop_user_params(spectrum: Spectrum) -> Spectrum:
-    """The spectrum without user parameters at any level, and with a record of their number."""
+    """The spectrum without user parameters at any level, and with a record of their number.
+
+    Args:
+        spectrum: The spectrum to strip. It is not changed.
+
+    Example:
+        >>> spectrl.drop_user_params(spectrum.to_spectrl()).scans[0].user_params
+        []
+    """
     removed = 0
 
     def stripped(part: Any) -> Any:

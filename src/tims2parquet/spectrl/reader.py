@@ -10,6 +10,14 @@ def inspect(token: str, *, budgets: Budgets = DEFAULT_BUDGETS) -> Inspection:
     """Check a token and read its header, without decoding any array.
 
     This also works on tokens with unknown encodings or unknown required extensions.
+
+    Args:
+        token: A token, without the URL around it.
+        budgets: Limits beyond which a token is refused with `TooLargeError`.
+
+    Example:
+        >>> spectrl.inspect(spectrum.token()).id
+        'precursor=1'
     """
     if not isinstance(token, str):
         raise expected("a token as text", token)
@@ -44,6 +52,14 @@ def decode(token: str, *, budgets: Budgets = DEFAULT_BUDGETS) -> Spectrum:
 
     An array that was stored lossily gains a `spectrl:lossy-encoding` processing step, so that
     a token written from the result does not pass for exact.
+
+    Args:
+        token: A token, without the URL around it.
+        budgets: Limits beyond which a token is refused with `TooLargeError`.
+
+    Example:
+        >>> len(spectrl.decode(spectrum.token()).mz) == len(spectrum)
+        True
     """
     inspection = inspect(token, budgets=budgets)
     # Imported here because loading numba takes longer than inspecting a token should.

@@ -52,14 +52,33 @@ _extensions: dict[tuple[int | str, int], Callable[[Any], object]] = {}
 
 
 def register_encoding(identifier: str, encoding: CustomEncoding, *, revision: int = 1) -> None:
-    """Make a namespaced encoding available to `encode` and `decode`."""
+    """Make a namespaced encoding available to `encode` and `decode`.
+
+    Args:
+        identifier: Its name, in the form "namespace:name".
+        encoding: The functions that write and read it.
+        revision: Which revision of the encoding they implement.
+
+    Example:
+        >>> raw = spectrl.CustomEncoding(encode=np.ndarray.tobytes, decode=np.frombuffer)
+        >>> spectrl.register_encoding("example:raw", raw)
+    """
     _register(_encodings, identifier, revision, encoding)
 
 
 def register_extension(
     identifier: str, validate: Callable[[Any], object], *, revision: int = 1
 ) -> None:
-    """Declare an extension understood. `decode` calls `validate(data)`, which raises to reject."""
+    """Declare an extension understood. `decode` calls `validate(data)`, which raises to reject.
+
+    Args:
+        identifier: Its name, in the form "namespace:name".
+        validate: A function of the extension's data.
+        revision: Which revision of the extension it checks.
+
+    Example:
+        >>> spectrl.register_extension("example:note", str)
+    """
     _register(_extensions, identifier, revision, validate)
 
 

@@ -25,12 +25,21 @@ def encode(
 ) -> str:
     """Write a spectrum as a token, with its peaks sorted by m/z.
 
-    By default m/z stays within 0.1 ppm, intensity within 0.028% and other arrays exact;
-    `lossless` keeps every bit. `encodings` overrides the choice by array key. A lossy override
-    for anything but m/z and intensity needs `allow_lossy_unknown`.
-
     Raises `TooLargeError` if the token would break a hard limit, or be refused by a reader with
     these `budgets`, and `SpectrlError` if the spectrum is invalid.
+
+    Args:
+        spectrum: The arrays and their description.
+        lossless: Keep every bit. By default m/z stays within 0.1 ppm, intensity within 0.028%,
+            and other arrays exact.
+        compression: "z" for zlib, "r" for none, "b" for Brotli, or "auto" for the shortest.
+        encodings: The encoding of some arrays, by their keys, in place of the default.
+        allow_lossy_unknown: Allow a lossy encoding of an array other than m/z and intensity.
+        budgets: A reader's limits, which the token must not pass.
+
+    Example:
+        >>> spectrl.encode(spectrum.to_spectrl(), lossless=True)[:13]
+        'spectrl.v3.z.'
     """
     # Imported here because loading numba takes longer than inspecting a token should.
     from . import codecs, profiles

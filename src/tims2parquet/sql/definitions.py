@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 from tims2parquet.sql import views
@@ -25,7 +26,7 @@ class Definitions:
 
     def __init__(self, snapshot: Snapshot, extra_views: Mapping[str, str]) -> None:
         self.snapshot = snapshot
-        self.statements = views.derived_views(snapshot) | macros() | dict(extra_views)
+        self.statements = macros() | views.derived_views(snapshot) | dict(extra_views)
 
     @property
     def tables(self) -> list[str]:
@@ -55,12 +56,14 @@ class Definitions:
 
     def script(self, runs: Sequence[str | None]) -> str:
         """SQL that defines every view and macro over `runs`, in which None is all of them."""
-        statements = [SETTINGS]
-        for name in self.needed_by(self.every_name(), set()):
+        statements, general = [SETTINGS], copy(self)
+        # Runs that are converted later need the macros that look their analyser up.
+        general.statements = self.statements | macros()
+        for name in general.needed_by(self.every_name(), set()):
             if name in views.STORED:
                 statements.append(views.matching_view(name, self.snapshot, runs))
             else:
-                statements.append(self.statements[name])
+                statements.append(general.statements[name])
         return "".join(f"{statement};\n\n" for statement in statements)
 
 

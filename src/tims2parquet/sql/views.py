@@ -85,9 +85,13 @@ def derived_views(snapshot: Snapshot) -> dict[str, str]:
     # A run's name also stands for it without `.d`, unless that is the name of another run.
     names = snapshot.all_names
     exact = ", ".join(literal(name) for name in sorted(names) if name[:-2] in names)
+    unit_runs = [name for name, run in snapshot.runs.items() if run.manifest.has_unit_resolution]
     macros = {
         "_points": points,
         "_exact_names": f"CREATE OR REPLACE MACRO _exact_names() AS [{exact}]::VARCHAR[]",
+        "_has_unit_runs": f"CREATE OR REPLACE MACRO _has_unit_runs() AS {bool(unit_runs)}",
+        "_is_unit_run": "CREATE OR REPLACE MACRO _is_unit_run(run_, names_) AS "
+        + (f"list_contains({_list(unit_runs)}, run_)" if unit_runs else "false"),
     }
     return macros | {name: view(name, query) for name, query in queries.items()}
 

@@ -1,5 +1,6 @@
 """One finished run of a dataset: the files that it lists, and reading exactly those."""
 
+import re
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tims2parquet.core import schema
+from tims2parquet.core import schema, traces
 from tims2parquet.errors import DatasetError, RunReplacedError
 from tims2parquet.store import format_1, layout
 from tims2parquet.store.base import Store
@@ -57,6 +58,7 @@ class Manifest:
         self.files_checksum: str = _statistic(row, "files_checksum")
         self.is_format_1: bool = footer.num_columns == len(format_1.COLUMNS)
         self._listing: dict[str, dict[str, int]] | None = None
+        self.has_unit_resolution = traces.has_unit_resolution(_analyser(row, self.is_format_1))
 
     def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:
         if table in self.waiting:
@@ -105,6 +107,15 @@ class Manifest:
     def _is_parquet(self, key: str) -> bool:
         with self.store.reading(key), self.store.open(key) as source:
             return source.size() > 4 and source.read_at(4, source.size() - 4) == b"PAR1"
+
+
+def _analyser(row: pq.RowGroupMetaData, is_format_1: bool) -> str | None:
+    if not row.column(_POSITIONS["details" if is_format_1 else "analyser"]).statistics.has_min_max:
+        return None
+    if not is_format_1:
+        return _statistic(row, "analyser")
+    stated = re.search(format_1.ANALYSER_IN_DETAILS, _statistic(row, "details"))
+    return stated[1] if stated else None
 
 
 def _statistic(row: pq.RowGroupMetaData, column: str) -> Any:

@@ -97,7 +97,11 @@ def _describe(
 ) -> NDArray[np.void]:
     wanted, mz = np.empty(len(pairs.step), _TRACE), targets.mz[pairs.target]
     given = targets.half_width[pairs.target]
-    default = traces.UNIT_HALF_WIDTH if steps.has_unit_resolution else mz * traces.DEFAULT_PPM / 1e6
+    default = (
+        traces.UNIT_HALF_WIDTH
+        if steps.run.manifest.has_unit_resolution
+        else mz * traces.DEFAULT_PPM / 1e6
+    )
     half_width = np.where(np.isnan(given), default, given)
     wanted["mz"], wanted["lower"], wanted["upper"] = mz, mz - half_width, mz + half_width
     wanted["slowest"], wanted["fastest"] = (mobility := targets.mobility[pairs.target]).T

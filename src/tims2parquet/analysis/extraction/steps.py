@@ -1,6 +1,5 @@
 """One run's measurements at one MS level, sorted into the steps of its method."""
 
-import json
 from functools import cached_property
 from typing import Any
 
@@ -116,10 +115,6 @@ class Steps:
         ]
         keys = [*self._codes.values(), *(np.nan_to_num(self.of_steps(name)) for name in names)]
         return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
-
-    @cached_property
-    def has_unit_resolution(self) -> bool:
-        return traces.has_unit_resolution(json.loads(self.run.row["details"]).get("analyser"))
 
     @cached_property
     def has_mobility(self) -> bool:

@@ -26,9 +26,10 @@ CREATE OR REPLACE MACRO _ion(mz_, ppm_, da_) AS struct_pack(
     on_quadrupole := _around(mz_::DOUBLE, ppm_::DOUBLE, da_::DOUBLE, {unit_half_width}::DOUBLE)
 );
 
+-- These two serve any runs. For a snapshot, sql/views.py replaces them with constants.
 CREATE OR REPLACE MACRO _has_unit_runs() AS true;
 CREATE OR REPLACE MACRO _is_unit_run(run_, names_) AS
-run_ IN (SELECT run FROM runs WHERE _is_named(run, names_) AND details LIKE '%"analyser": "%quadrupole"%');
+run_ IN (SELECT run FROM runs WHERE _is_named(run, names_) AND analyser LIKE '%quadrupole%');
 
 -- A NULL bound is open, and so is a NULL range.
 CREATE OR REPLACE MACRO _overlaps(lower_, upper_, range_) AS
