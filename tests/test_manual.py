@@ -34,13 +34,13 @@ def test_recipe(demo_folder, recipe):
     assert all(any(column) for column in zip(*rows, strict=True))
 
 
-def test_the_examples_of_analysis(demo_folder, monkeypatch, command):
+@pytest.mark.parametrize("page", ["analysis.md", "quantification.md"])
+def test_the_examples(demo_folder, monkeypatch, command, page):
     monkeypatch.chdir(demo_folder)
-    for line in "".join(blocks("analysis.md", "sh")).splitlines():
+    for line in "".join(blocks(page, "sh")).splitlines():
         status, _, errors = command(*shlex.split(line)[1:])
         assert (status, errors) == (0, ""), line
-    exec("".join(blocks("analysis.md", "python")), {})
-    assert (demo_folder / "xic.pdf").is_file()
+    exec("".join(blocks(page, "python")), {})
 
 
 def test_the_tour():

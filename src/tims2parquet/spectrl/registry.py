@@ -60,7 +60,10 @@ def register_encoding(identifier: str, encoding: CustomEncoding, *, revision: in
         revision: Which revision of the encoding they implement.
 
     Example:
-        >>> raw = spectrl.CustomEncoding(encode=np.ndarray.tobytes, decode=np.frombuffer)
+        >>> raw = spectrl.CustomEncoding(
+        ...     lambda values, _: values.tobytes(),
+        ...     lambda data, dtype, *_: np.frombuffer(data, dtype),
+        ... )
         >>> spectrl.register_encoding("example:raw", raw)
     """
     _register(_encodings, identifier, revision, encoding)
