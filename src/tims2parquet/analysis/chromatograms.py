@@ -50,12 +50,15 @@ def quantities(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> p
     def batches() -> Iterator[pa.RecordBatch]:
         absent, of_points = [], []
         for run in queries.snapshot.runs.values():
-            table = run_quantities(run, listed, threads)
-            if POINT_SCAN_TYPE in table["scan_type"].unique().to_pylist():
+            has_points = has_frames = False
+            for table in run_quantities(run, listed, threads):
+                has_points |= POINT_SCAN_TYPE in table["scan_type"].unique().to_pylist()
+                has_frames |= bool(numbers(table["frames"], np.int64).any())
+                yield from table.to_batches()
+            if has_points:
                 of_points.append(run.name)
-            elif not numbers(table["frames"], np.int64).any():
+            elif not has_frames:
                 absent.append(run)
-            yield from table.to_batches()
         warn_of_unmeasured(absent, set(listed.ms_level.tolist()), wanted.polarity)
         warn_of_points(of_points)
 

@@ -37,8 +37,8 @@ _QUANTITY = (
 )
 
 # Targets are done in batches of this many cells, which bounds memory for any list.
-_BATCH_CELLS = 2**22
-_BATCH_ROWS = 2**19
+_BATCH_CELLS = 3 * 2**20
+_BATCH_ROWS, _QUANTITY_ROWS = 2**19, 2**16
 # Measurements on each side of a time window that show its baseline and its noise.
 _MARGIN = 12
 
@@ -70,7 +70,7 @@ def run_traces(run: StoredRun, targets: Targets, threads: int) -> Iterator[pa.Ta
                     yield _table(columns, run, targets, owners, values)
 
 
-def run_quantities(run: StoredRun, targets: Targets, threads: int) -> pa.Table:
+def run_quantities(run: StoredRun, targets: Targets, threads: int) -> Iterator[pa.Table]:
     """A row for each trace, and one of NULLs for each target that has none, in the list's order."""
     columns = quantity_schema(targets)
     tables, owners = [], []
@@ -91,7 +91,18 @@ def run_quantities(run: StoredRun, targets: Targets, threads: int) -> pa.Table:
         is_absent[present] = False
     if is_absent.any():
         add(np.flatnonzero(is_absent), {"frames": np.zeros(is_absent.sum(), np.int64)})
-    return pa.concat_tables(tables).take(arrow(np.argsort(np.concatenate(owners), kind="stable")))
+    if len(tables) == 1 and (np.diff(owners[0]) >= 0).all():
+        yield tables[0]
+        return
+    order = np.argsort(np.concatenate(owners), kind="stable")
+    starts = offsets_of(list(map(len, tables)))
+    # In parts, and from each table apart: taking rows from all at once would copy them all first.
+    for begin in range(0, len(order), _QUANTITY_ROWS):
+        rows = order[begin : begin + _QUANTITY_ROWS]
+        ascending = np.sort(rows)
+        pieces = np.split(ascending, np.searchsorted(ascending, starts[1:-1]))
+        taken = [t.take(arrow(p - s)) for t, p, s in zip(tables, pieces, starts, strict=False)]
+        yield pa.concat_tables(taken).take(arrow(np.searchsorted(ascending, rows)))
 
 
 def _levels(run: StoredRun, targets: Targets) -> Iterator[tuple[Steps, NDArray[np.int64]]]:

@@ -157,8 +157,8 @@ def _read_block(
                 rows,
                 *shared,
             )
-        is_needed = mz >= lowest_to_come[tile + 1]
-        carried = [column[is_needed] for column in columns] if is_needed.any() else []
+        rows_needed = np.flatnonzero(mz >= lowest_to_come[tile + 1])
+        carried = [column[rows_needed] for column in columns] if len(rows_needed) else []
 
 
 def _row_ranges(
@@ -169,12 +169,24 @@ def _row_ranges(
     A tile is in the order of `tof`, and so only nearly in that of m/z, which drifts from frame
     to frame. The running extremes of its stretches are in order, and can be searched.
     """
-    starts = np.arange(0, len(mz), _STRETCH_ROWS)
-    highest_so_far = np.maximum.accumulate(np.maximum.reduceat(mz, starts))
-    lowest_to_come = np.minimum.accumulate(np.minimum.reduceat(mz, starts)[::-1])[::-1]
+    highest_so_far, lowest_to_come = _running_extremes(mz)
     begins = np.searchsorted(highest_so_far, wanted["lower"]) * _STRETCH_ROWS
     ends = np.searchsorted(lowest_to_come, wanted["upper"], "right") * _STRETCH_ROWS
     return begins, ends.clip(max=len(mz))
+
+
+@kernel
+def _running_extremes(mz: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    count = -(-len(mz) // _STRETCH_ROWS)
+    highest, lowest = np.empty(count), np.empty(count)
+    for k in range(count):
+        high = low = mz[k * _STRETCH_ROWS]
+        for value in mz[k * _STRETCH_ROWS : (k + 1) * _STRETCH_ROWS]:
+            high, low = value if value > high else high, value if value < low else low
+        highest[k], lowest[k] = max(high, highest[k - 1]) if k else high, low
+    for k in range(count - 2, -1, -1):
+        lowest[k] = min(lowest[k], lowest[k + 1])
+    return highest, lowest
 
 
 @kernel

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet.analysis.sheets import Sheet, heading_key, is_missing, is_numeric
+from tims2parquet.analysis.sheets import Sheet, heading_key, is_missing, is_numeric, matches
 from tims2parquet.analysis.targets.headings import SECONDS, find_columns
 from tims2parquet.core.arrays import arrow, numbers, scalar
 from tims2parquet.errors import QueryError
@@ -90,7 +90,8 @@ class Columns:
         stated = SECONDS.get(column.unit) or (60.0 if self.tool else None)
         if not stated and heading_key(column.heading) in ("rtlower", "rtupper"):
             stated = 1.0
-        if is_numeric(self.sheet.columns[column.place].type):
+        is_typed = is_numeric(self.sheet.columns[column.place].type)
+        if is_typed or not matches(self.text(name), "[sSnN]").any():
             values, factors = self.numbers(name), np.full(len(self.sheet), np.nan)
         else:
             cells = self.text(name)
