@@ -114,7 +114,9 @@ def writers(bench: Bench) -> Iterator[Figure]:
     def with_pyimzml(rows: list, path: Path) -> None:
         with ImzMLWriter(str(path), mode="processed") as writer:
             for k, (mz, intensity) in enumerate(rows):
-                writer.addSpectrum(mz, intensity, (k + 1, 1))
+                # It refuses a pixel without peaks.
+                if len(mz):
+                    writer.addSpectrum(mz, intensity, (k + 1, 1))
 
     cases = {"dda-hela.d": ("mzML", with_psims), "maldi-imaging-tsf.d": ("imzML", with_pyimzml)}
     for name, (form, peer) in cases.items():

@@ -25,6 +25,7 @@ def index_proteins(fasta):
 def search(path, database):
     """How many spectra Sage read from the file, and its target matches."""
     from sagepy.core import Scorer, Tolerance
+    from sagepy.core.scoring import ScoreType
     from sagepy.core.spectrum import read_processed_spectra
 
     spectra = read_processed_spectra(str(path), take_top_n=150, deisotope=True, num_threads=2)
@@ -37,6 +38,8 @@ def search(path, database):
         min_precursor_charge=2,
         max_fragment_charge=1,
         static_mods={"C": "[UNIMOD:4]"},
+        variable_mods={},
+        score_type=ScoreType("hyperscore"),
     )
     best = [hits[0] for hits in scorer.score_collection_top_n(database, spectra, 2) if hits]
     best.sort(key=lambda hit: -hit.hyperscore)

@@ -15,6 +15,8 @@ from tims2parquet.spectra.source import is_among
 # A point of a transition is a row of numbers: first those that tell the transition, then its own.
 _KEY_COLUMNS, _COLUMNS = 5, 7
 _NO_ENERGY = -1.0
+# Early instruments store one channel with m/z values that differ by up to 0.003.
+_MZ_JITTER = 0.01
 
 
 class Chromatogram(NamedTuple):
@@ -52,8 +54,9 @@ def chromatograms(stream: Stream, points: NDArray[np.float64]) -> list[Chromatog
     order = np.argsort(rt, kind="stable")
     found = [Chromatogram("TIC", term("total ion current chromatogram"), rt[order], tic[order])]
     if len(points):
-        points = points[np.lexsort(points[:, _KEY_COLUMNS::-1].T)]
-        changes = np.flatnonzero(np.diff(points[:, :_KEY_COLUMNS], axis=0).any(axis=1)) + 1
+        points = points[np.lexsort(points[:, [1, 4, 3, 2, 0]].T)]
+        steps = np.abs(np.diff(points[:, :_KEY_COLUMNS], axis=0))
+        changes = np.flatnonzero((steps > [0, _MZ_JITTER, 0, 0, 0]).any(axis=1)) + 1
         seen: Counter[str] = Counter()
         for own in np.split(points, changes):
             trace = _transition(own)
@@ -65,8 +68,9 @@ def chromatograms(stream: Stream, points: NDArray[np.float64]) -> list[Chromatog
 
 def _transition(points: NDArray[np.float64]) -> Chromatogram:
     """Named as ProteoWizard does, with times in minutes, since Skyline reads those names."""
-    q1, mz, polarity, energy = points[0, :4].tolist()
-    rt, intensity = points[:, _KEY_COLUMNS:].T
+    # The instrument stores m/z in single precision, whose noise is no part of a name.
+    q1, mz, polarity, energy = np.median(points[:, :4], axis=0).round(4).tolist()
+    rt, intensity = points[np.argsort(points[:, _KEY_COLUMNS], stable=True), _KEY_COLUMNS:].T
     name = f"SRM SIC Q1={q1:.10g} Q3={mz:.10g}" if q1 else f"SIM SIC Q1={mz:.10g}"
     name = f"{'- ' * (polarity < 0)}{name} start={rt[0] / 60:.10g} end={rt[-1] / 60:.10g}"
     description = term(f"selected {'reaction' if q1 else 'ion'} monitoring chromatogram")

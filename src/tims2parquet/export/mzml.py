@@ -141,9 +141,9 @@ def _spectra(
     bounds, pieces = list(pairwise(spectra.offsets.tolist())), [texts[0]]
     for values, after in zip(arrays, texts[1:], strict=True):
         data = values.data
-        pieces += [[b64encode(data[begin:end]) for begin, end in bounds], after]  # type: ignore[list-item]
+        pieces += [[b64encode(data[begin:end]) for begin, end in bounds], after]
     sizes = sum(lengths) + sum(np.fromiter(map(len, each), np.int64) for each in texts)
-    return interleaved(*pieces), arrow(ids.tolist()).view(pa.string()), np.asarray(sizes)
+    return interleaved(*pieces), arrow(ids).view(pa.string()), np.asarray(sizes)
 
 
 def _array_start(kind: tuple[str, str], values: NDArray[Any], length: object) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +34,8 @@ _HEADER_POINTS = 500
 _TASK_POINTS = 2**18
 # Writing a header holds the GIL. Processes take about as long to start as this many tokens.
 _WORTH_PROCESSES = 4_000
+# A larger spectrum spends its time in zlib, which threads can share, and with less memory.
+_MOST_POINTS_FOR_PROCESSES = 4_000
 
 
 def export_tokens(
@@ -65,11 +68,17 @@ def _encoded(
         for batch in batches
         for part in split_by_weight(batch.arrays.counts + _HEADER_POINTS, _TASK_POINTS)
     )
-    if threads > 1 and count >= _WORTH_PROCESSES and can_start_processes():
+    first = list(islice(tasks, 4))
+    sizes = np.concatenate([[0], *(task.arrays.counts for task in first)])
+    are_small = np.median(sizes) < _MOST_POINTS_FOR_PROCESSES
+    # An iterator, so that these tasks are let go once they are done.
+    work = chain(iter(first), tasks)
+    del first
+    if threads > 1 and count >= _WORTH_PROCESSES and are_small and can_start_processes():
         with process_pool(threads) as pool:
-            yield from submit_in_order(pool, encode, tasks, 8 * threads)
+            yield from submit_in_order(pool, encode, work, 4 * threads)
     else:
-        yield from map_in_order(encode, tasks, threads)
+        yield from map_in_order(encode, work, threads)
 
 
 def _encode(options: TokenOptions, batch: Batch) -> pa.RecordBatch:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import offsets_of, pooled, viewed
+from tims2parquet.core.arrays import offsets_of, viewed
 from tims2parquet.core.kernels import kernel
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.points import Columns, Shape
@@ -30,7 +30,8 @@ class GroupedBlock:
     ) -> None:
         self._shape, self._axis = shape, "tof" if shape.has_tof else "mz"
         self._offsets = offsets_of(counts)
-        self._records: NDArray[np.void] = pooled(self._offsets[-1], self._record(np.float32))
+        # Not from Arrow's pool, which would keep the memory of so large an array once it is free.
+        self._records: NDArray[np.void] = np.empty(self._offsets[-1], self._record(np.float32))
         self._spill: Any = None
         self._spill_lock = threading.Lock()
         order = np.argsort(frame_ids)

@@ -16,6 +16,8 @@ from tims2parquet.spectra.summing import sorted_by_mz
 FWHM_IN_SIGMAS = math.sqrt(8 * math.log(2))
 #: The resolving power that a timsTOF states in its runs, as a peak width of 25 ppm.
 TOF_RESOLUTION = 40_000
+# Two equal Gaussians that lie further apart have a valley between them.
+_RESOLVED_SIGMAS = 2.0
 # What TIMS and drift tubes reach with their usual settings.
 _MOBILITY_RESOLUTION = 60
 # A shallower dip between two maxima is noise. Along mobility few ions make a peak.
@@ -67,15 +69,15 @@ def _mz_rules(
     # m/z goes with the square of the flight time, so a peak is half as wide in time.
     growth = 1 / (2 * TOF_RESOLUTION * FWHM_IN_SIGMAS)
     bins_before_axis = values[firsts] / values[firsts + 1]
-    rules = np.tile([0, growth, FWHM_IN_SIGMAS, 1.0], (len(frames), 1))
+    rules = np.tile([0, growth, _RESOLVED_SIGMAS, 1.0], (len(frames), 1))
     rules[:, 0] = growth * bins_before_axis
     for k in np.flatnonzero(is_continuous).tolist():
         is_quadrupole = frames["mz_model"][k].as_py() == LINEAR
         shape = (1.0, 0.0) if is_quadrupole else (max(bins_before_axis[k], 1.0), 1.0)
         own = profile.part(slice(k, k + 1))
-        # Half a peak's own sigma calms the noise, and hardly widens it.
-        sigma = profile_width(own.tof, own.intensity, *shape) / FWHM_IN_SIGMAS / 2
-        rules[k] = sigma * shape[0], sigma * shape[1], FWHM_IN_SIGMAS, _HIGHEST_VALLEY
+        # A third of a peak's own sigma calms the noise, and hardly widens it.
+        sigma = profile_width(own.tof, own.intensity, *shape) / FWHM_IN_SIGMAS / 3
+        rules[k] = sigma * shape[0], sigma * shape[1], 1.5 * FWHM_IN_SIGMAS, _HIGHEST_VALLEY
     return rules
 
 

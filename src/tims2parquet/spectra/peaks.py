@@ -126,6 +126,7 @@ def measure_peaks(
 ) -> None:
     """Each peak's centre of mass, and its area or height.
 
+    Points weigh with their intensity to the power 1.5, as the strong ones are the more exact.
     In a continuous profile only the upper half above its neighbours' valleys gives the centre,
     since tails and baseline would pull it aside.
     """
@@ -133,12 +134,13 @@ def measure_peaks(
     for k in range(len(is_continuous)):
         for peak in range(np.uint64(peak_offsets[k]), np.uint64(peak_offsets[k + 1])):
             begin, end = np.uint64(starts[peak]), np.uint64(starts[peak + one])
-            area = height = moment = 0.0
+            area = height = mass = moment = 0.0
             for i in range(begin, end):
                 area += intensity[i]
-                moment += intensity[i] * (position[i] - position[begin])
+                weight = intensity[i] * np.sqrt(abs(intensity[i]))
+                mass += weight
+                moment += weight * (position[i] - position[begin])
                 height = max(height, intensity[i])
-            mass = area
             if is_continuous[k]:
                 mass = moment = floor = 0.0
                 if peak > peak_offsets[k] and position[begin - one] + 1 == position[begin]:
@@ -165,7 +167,7 @@ def profile_width(
         begin, end = len(position) * k // _STRETCHES, len(position) * (k + 1) // _STRETCHES
         if begin == end:
             continue
-        top, count = begin + np.argmax(intensity[begin:end]), 1
+        top, count = begin + int(np.argmax(intensity[begin:end])), 1
         height = intensity[top]
         for side in (-1, 1):
             i, lowest, to_lowest = top + side, height, 0

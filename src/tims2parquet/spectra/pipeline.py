@@ -25,6 +25,9 @@ from tims2parquet.spectra.summing import Selections, sum_spectra
 
 Result = TypeVar("Result")
 
+# The text that describes a spectrum takes as much memory as this many points.
+_SPECTRUM_WEIGHT = 200
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -98,7 +101,7 @@ def open_stream(source: Source, options: SpectrumOptions) -> Stream:
         # A frame's points are shared out among the spectra that draw on it.
         shares = (source.point_counts("peaks").clip(0) + FRAME_WEIGHT)[selected_rows]
         shares = shares / np.bincount(selected_rows)[selected_rows]
-        parts = split_by_weight(np.bincount(owners, shares), BATCH_POINTS)
+        parts = split_by_weight(np.bincount(owners, shares) + _SPECTRUM_WEIGHT, BATCH_POINTS)
         frame_rows = [np.unique(selected_rows[starts[p.start] : starts[p.stop]]) for p in parts]
         requests = [Request(rows, from_centroids[rows]) for rows in frame_rows]
         for task in zip(parts, requests, source.readers(requests, threads), strict=True):

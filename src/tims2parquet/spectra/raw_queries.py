@@ -32,7 +32,8 @@ def matching(source: Source, query: str) -> Source:
                 rows = rows.filter(own.isin(*(duckdb.ConstantExpression(n.lower()) for n in names)))
             connection.register("wanted", pa.table(rows.project(key).distinct()))
             known = "frames" if key == "frame" else "spectra"
-            if missing := connection.sql(f"FROM wanted ANTI JOIN {known} USING ({key})").fetchone():
+            unknown = f"FROM wanted ANTI JOIN {known} USING ({key})"
+            if missing := connection.execute(unknown).fetchone():
                 raise QueryError(f"{source.run} has no {key} {missing[0]!r}. See its {known}.")
             found = connection.sql(
                 f"SELECT DISTINCT spectrum FROM {_FOUND_IN[key]} SEMI JOIN wanted USING ({key})"

@@ -84,7 +84,7 @@ def _add_points(
     scan_end: NDArray[np.int64],
     sums: NDArray[np.float64],
 ) -> None:
-    """For each of the ascending `targets`, its points' intensity, and that times their distance."""
+    """For each of the ascending `targets`, its points' weight, and that times their distance."""
     cells_a_unit = (_CELLS - 1) / (targets[-1] * (1 + _TOLERANCE))
     firsts = np.full(_CELLS + 1, len(targets), np.int32)
     for k in range(len(targets) - 1, -1, -1):
@@ -97,5 +97,7 @@ def _add_points(
             if distance < -reach:
                 break
             if distance <= reach and scan_begin[k] <= scan[i] < scan_end[k]:
-                sums[k, 0] += intensity[i]
-                sums[k, 1] += intensity[i] * distance
+                # Squares let the ion's own strong points outweigh the noise in the window.
+                weight = intensity[i] * intensity[i]
+                sums[k, 0] += weight
+                sums[k, 1] += weight * distance

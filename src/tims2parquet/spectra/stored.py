@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -23,8 +22,8 @@ from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.store.runs import StoredRun
 
 # The blocks of all DIA window groups overlap in time, so all are open at once. Those beyond this
-# many bytes wait in temporary files.
-_MOST_BYTES_HELD = 192 * 2**20
+# many bytes, which hold a block of each MS level, wait in temporary files.
+_MOST_BYTES_HELD = 112 * 2**20
 
 #: A table of points, and a file in it.
 BlockName = tuple[str, str]
@@ -74,19 +73,25 @@ class StoredSource(Source):
                     last_needed[table, file] = number
         held: dict[BlockName, GroupedBlock] = {}
         for number, request in enumerate(requests):
-            homes: list[tuple[GroupedBlock, int] | None] = []
-            counts = []
-            for table, row in request.tables_and_rows():
-                name = table, self._files[table][row]
-                if name[1] and name not in held:
+            counts, frames = [], defaultdict(list)
+            for k, (table, row) in enumerate(request.tables_and_rows()):
+                file = self._files[table][row]
+                counts.append(self._counts[table][row] if file else 0)
+                if file:
+                    frames[table, file].append((k, slots[table, file][row]))
+            answer = _Answer(offsets_of(counts))
+            for name in sorted(frames, key=lambda name: name not in held):
+                if name not in held:
+                    # Blocks that end here are let go before the next one takes their memory.
+                    answer()
                     in_memory = sum(block.bytes_in_memory for block in held.values())
                     held[name] = self._read_block(name, np.array(list(slots[name])), threads)
                     if in_memory + held[name].bytes_in_memory > _MOST_BYTES_HELD:
                         held[name].spill()
-                homes.append((held[name], slots[name][row]) if name[1] else None)
-                counts.append(self._counts[table][row] if name[1] else 0)
-            held = {name: block for name, block in held.items() if last_needed[name] > number}
-            yield partial(_gather, homes, offsets_of(counts))
+                answer.waiting.append((held[name], frames[name]))
+                if last_needed[name] == number:
+                    del held[name]
+            yield answer
 
     def _read_block(self, name: BlockName, rows: NDArray[np.int64], threads: int) -> GroupedBlock:
         table, shape = name[0], self.axes.shape(name[0], rows[0])
@@ -95,14 +100,22 @@ class StoredSource(Source):
             return GroupedBlock(file, shape, frame_ids, counts, threads)
 
 
-def _gather(
-    homes: list[tuple[GroupedBlock, int] | None], offsets: NDArray[np.int64]
-) -> FramePoints:
-    columns = Columns.allocate(offsets[-1])
-    for k, home in enumerate(homes):
-        if home:
-            home[0].copy_frame(home[1], columns.between(offsets[k], offsets[k + 1]))
-    return FramePoints(offsets, columns, [], False)
+class _Answer:
+    """The points of one request, which are copied out of their blocks when it is called."""
+
+    def __init__(self, offsets: NDArray[np.int64]) -> None:
+        self._offsets = offsets
+        self._columns: Columns | None = None
+        #: Blocks, each with the places of some frames in the request and in the block.
+        self.waiting: list[tuple[GroupedBlock, list[tuple[int, int]]]] = []
+
+    def __call__(self) -> FramePoints:
+        self._columns = columns = self._columns or Columns.allocate(self._offsets[-1])
+        while self.waiting:
+            block, frames = self.waiting.pop()
+            for k, slot in frames:
+                block.copy_frame(slot, columns.between(*self._offsets[k : k + 2]))
+        return FramePoints(self._offsets, columns, [], False)
 
 
 def _index(wanted: Wanted) -> tuple[pa.Table, pa.Table]:
