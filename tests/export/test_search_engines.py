@@ -54,9 +54,10 @@ def test_comet_loads_every_spectrum(shared_runs, tmp_path, fasta, name):
     subprocess.run([comet, "-p"], cwd=tmp_path, check=False, capture_output=True)
     settings = (tmp_path / "comet.params.new").read_text()
     changes = {"database_name": "a.fasta", "minimum_peaks": 1, "digest_mass_range": "0 20000"}
+    # Comet would otherwise search a spectrum without a charge once for each likely one.
+    changes |= {"precursor_charge": "2 2", "override_charge": 1}
     for key, value in (changes | {"num_threads": 2, "max_precursor_charge": 9}).items():
         settings = re.sub(rf"^{key} =.*", f"{key} = {value}", settings, flags=re.M)
     (tmp_path / "comet.params").write_text(settings)
     said = subprocess.run([comet, path.name], cwd=tmp_path, check=True, capture_output=True).stdout
-    # A spectrum without a charge is searched with several.
-    assert sum(map(int, re.findall(rb"Load spectra: *(\d+)", said))) >= SPECTRA
+    assert sum(map(int, re.findall(rb"Load spectra: *(\d+)", said))) == SPECTRA

@@ -97,7 +97,9 @@ def test_agilent_files_agree_with_proteowizards(shared_runs, tmp_path, read_mzml
     def traces(file):
         """By Q1, Q3 and start. ProteoWizard repeats a channel whose stored m/z varies."""
         named = [t for t in read_mzml(file, "chromatogram") if re.search("TIC|SIC", t["id"])]
-        keys = [[*map(float, re.findall(r"(?:Q.|start)=(\S+)", t["id"])), 0, 0, 0][:3] for t in named]
+        keys = [
+            [*map(float, re.findall(r"(?:Q.|start)=(\S+)", t["id"])), 0, 0, 0][:3] for t in named
+        ]
         return np.array(keys), named
 
     (own_keys, ours), matched = traces(path), set()
@@ -122,13 +124,12 @@ def test_an_imzml_ion_image_equals_ours(real_dataset, tmp_path, run):
     summed = dataset.summed_spectrum(run)
     mz = summed.mz[summed.intensity.argmax()]
     image = dataset.ion_image(mz, da=0.05).to_pydict()
+    rows, columns = (np.array(image[axis]) - min(image[axis]) for axis in "yx")
     for centroid in (False, True):
         (path,) = dataset.export(tmp_path / "a.imzML", centroid=centroid)
         assert_valid(path)
         with ImzMLParser(str(path)) as parser:
-            found = getionimage(parser, mz, 0.05)[
-                np.array(image["y"]) - 1, np.array(image["x"]) - 1
-            ]
+            found = getionimage(parser, mz, 0.05)[rows, columns]
             assert len(parser.coordinates) == len(image["x"])
             assert parser.spectrum_mode == ("centroid" if centroid else "profile")
         assert np.corrcoef(found, image["intensity"])[0, 1] > 0.99

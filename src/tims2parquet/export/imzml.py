@@ -26,7 +26,7 @@ _PRECISION = np.zeros(0, np.float64)
 
 
 def pixels(stream: Stream) -> dict[str, NDArray[np.int64]]:
-    """Each spectrum's `x` and `y` as the instrument counted them, unless that was not from 1."""
+    """Each spectrum's `x` and `y` in the image, which starts at 1."""
     found = {}
     for axis in "xy":
         if stream.frames[axis].null_count:
@@ -34,7 +34,7 @@ def pixels(stream: Stream) -> dict[str, NDArray[np.int64]]:
                 f"{stream.run} has spectra without a pixel, so it is no image. Export it as mzML."
             )
         values = numbers(stream.frames[axis], np.int64)[stream.first_rows]
-        found[axis] = values + max(1 - values.min(), 0)
+        found[axis] = values + 1 - values.min()
     if len(np.unique(found["x"] << 32 | found["y"])) < len(stream):
         raise QueryError(
             f"{stream.run} has several spectra for one pixel, and imzML holds one. Choose among "
@@ -116,6 +116,9 @@ def _head(
         if np.ptp(places[axis]) and np.ptp(stage) > 0:
             size = round(float(np.ptp(stage) / np.ptp(places[axis])), 2)
             settings += term(name, size, "micrometer")
+    for axis in "xy":
+        first = numbers(stream.frames[axis], np.int64).min()
+        settings += f'<userParam name="instrument\'s {axis} of the first pixel" value="{first}"/>\n'
     return (
         markup.DECLARATION
         + markup.head(

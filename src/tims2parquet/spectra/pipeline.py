@@ -19,7 +19,7 @@ from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.centroiding import centroid
 from tims2parquet.spectra.processing import Picking, SpectrumOptions, Steps, steps_of
 from tims2parquet.spectra.refining import refined
-from tims2parquet.spectra.source import FramePoints, Request, Source, scan_ranges
+from tims2parquet.spectra.source import FramePoints, Request, Source, release_memory, scan_ranges
 from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.spectra.summing import Selections, sum_spectra
 
@@ -104,11 +104,13 @@ def open_stream(source: Source, options: SpectrumOptions) -> Stream:
         parts = split_by_weight(np.bincount(owners, shares) + _SPECTRUM_WEIGHT, BATCH_POINTS)
         frame_rows = [np.unique(selected_rows[starts[p.start] : starts[p.stop]]) for p in parts]
         requests = [Request(rows, from_centroids[rows]) for rows in frame_rows]
+        # Building a long run's index leaves more behind than reading it will use.
+        release_memory()
         for task in zip(parts, requests, source.readers(requests, threads), strict=True):
             yield partial(read, spectra, *task)
 
     used = np.flatnonzero(np.bincount(selected_rows))
-    frames = source.frames.take(arrow(used))
+    frames = source.frames if len(used) == len(source.frames) else source.frames.take(arrow(used))
     return Stream(
         source.run, source.run_row, options, frames, np.searchsorted(used, first_rows), steps, tasks
     )

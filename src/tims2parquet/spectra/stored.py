@@ -1,5 +1,6 @@
 """A converted run as a source of spectra."""
 
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -17,7 +18,7 @@ from tims2parquet.spectra.blocks import GroupedBlock
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, rows_with
 from tims2parquet.spectra.pipeline import open_stream
 from tims2parquet.spectra.processing import SpectrumOptions
-from tims2parquet.spectra.source import FramePoints, Request, Source
+from tims2parquet.spectra.source import FramePoints, Request, Source, release_memory
 from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.store.runs import StoredRun
 
@@ -72,6 +73,7 @@ class StoredSource(Source):
                     slots[table, file].setdefault(row, len(slots[table, file]))
                     last_needed[table, file] = number
         held: dict[BlockName, GroupedBlock] = {}
+        recent: list[_Answer] = []
         for number, request in enumerate(requests):
             counts, frames = [], defaultdict(list)
             for k, (table, row) in enumerate(request.tables_and_rows()):
@@ -80,10 +82,13 @@ class StoredSource(Source):
                 if file:
                     frames[table, file].append((k, slots[table, file][row]))
             answer = _Answer(offsets_of(counts))
+            recent = [*(each for each in recent if each.waiting), answer]
             for name in sorted(frames, key=lambda name: name not in held):
                 if name not in held:
                     # Blocks that end here are let go before the next one takes their memory.
-                    answer()
+                    for each in recent:
+                        each()
+                    release_memory()
                     in_memory = sum(block.bytes_in_memory for block in held.values())
                     held[name] = self._read_block(name, np.array(list(slots[name])), threads)
                     if in_memory + held[name].bytes_in_memory > _MOST_BYTES_HELD:
@@ -104,17 +109,18 @@ class _Answer:
     """The points of one request, which are copied out of their blocks when it is called."""
 
     def __init__(self, offsets: NDArray[np.int64]) -> None:
-        self._offsets = offsets
+        self._offsets, self._lock = offsets, threading.Lock()
         self._columns: Columns | None = None
         #: Blocks, each with the places of some frames in the request and in the block.
         self.waiting: list[tuple[GroupedBlock, list[tuple[int, int]]]] = []
 
     def __call__(self) -> FramePoints:
-        self._columns = columns = self._columns or Columns.allocate(self._offsets[-1])
-        while self.waiting:
-            block, frames = self.waiting.pop()
-            for k, slot in frames:
-                block.copy_frame(slot, columns.between(*self._offsets[k : k + 2]))
+        with self._lock:
+            self._columns = columns = self._columns or Columns.allocate(self._offsets[-1])
+            for block, frames in self.waiting:
+                for k, slot in frames:
+                    block.copy_frame(slot, columns.between(*self._offsets[k : k + 2]))
+            self.waiting.clear()
         return FramePoints(self._offsets, columns, [], False)
 
 
