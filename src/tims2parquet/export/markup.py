@@ -228,7 +228,7 @@ def _identifier(name: str) -> str:
 
 def _start_time(stream: Stream) -> str:
     try:
-        moment = datetime.fromisoformat(stream.run_row["acquired_at"] or "")
+        moment = datetime.fromisoformat(stream.run_row["acquired_at_text"] or "")
     except ValueError:
         return ""
     return f' startTimeStamp="{moment.isoformat(timespec="seconds")}"'

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import Range
+from tims2parquet.core.traces import has_unit_resolution
 from tims2parquet.dataset import Dataset
 from tims2parquet.errors import UsageError
 from tims2parquet.plots import figures
@@ -58,8 +59,6 @@ def spectrum(
     Example:
         >>> figure = t2p.plots.spectrum(ds, "control_dda_1", "precursor=1")
     """
-    from tims2parquet.spectra.source import is_quadrupole
-
     region: dict[str, Any] = {"rt": rt, "mobility": mobility, "background": background}
     region |= {"ms_level": ms_level, "polarity": polarity, "precursor": precursor}
     found = _chosen(dataset, run, spectrum, region, centroid).with_zeros()
@@ -77,7 +76,7 @@ def spectrum(
     if mz_range is not None:
         ax.set_xlim(*mz_range)
     figures.style_intensity_axis(ax)
-    is_coarse = is_quadrupole(found.run_row)
+    is_coarse = has_unit_resolution(found.run_row["analyser"])
     _label_peaks(ax, mz, intensity, 1 if is_coarse else 3)
     title = _title(found, is_coarse, region)
     return figures.finished(ax, title, figures.MZ_LABEL, figures.INTENSITY_LABEL)

@@ -1,7 +1,6 @@
 """What the spectrum pipeline needs of one run, whether it is raw or converted."""
 
 import copy
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
@@ -15,6 +14,7 @@ from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, numbers, ranges, viewed
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.core.points import Axes, Columns
+from tims2parquet.core.traces import has_unit_resolution
 from tims2parquet.errors import Tims2ParquetError
 
 
@@ -71,7 +71,7 @@ class Source(ABC):
 
     @property
     def is_quadrupole(self) -> bool:
-        return is_quadrupole(self.run_row)
+        return has_unit_resolution(self.run_row["analyser"])
 
     def only(self, positions: NDArray[np.int64]) -> Self:
         """The same source with just these rows of `spectra`, in this order."""
@@ -107,13 +107,6 @@ class Source(ABC):
     @abstractmethod
     def refusal(self, problem: str) -> Tims2ParquetError:
         """The error that says of this run that it has a `problem`."""
-
-
-def is_quadrupole(run_row: dict[str, Any]) -> bool:
-    """Whether the run's analyser tells apart only whole m/z values."""
-    details = run_row["details"] or {}
-    details = json.loads(details) if isinstance(details, str) else details
-    return "quadrupole" in (details.get("analyser") or "")
 
 
 def scan_ranges(selections: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
