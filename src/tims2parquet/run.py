@@ -198,7 +198,7 @@ class RawRun:
             top_n: Keep only this many of the most intense peaks of each spectrum.
             min_intensity: Keep only the peaks of at least this intensity.
             refine_precursors: Measure each precursor's m/z again in the MS1 frames.
-            threads: How many threads read. By default there is one for each core, up to four.
+            threads: How many threads read. By default there is one for each core, up to three.
             progress: A function that is told how many spectra are written, and of how many.
 
         Example:

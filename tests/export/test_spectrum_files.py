@@ -3,6 +3,8 @@
 import gzip
 import hashlib
 import re
+import subprocess
+import sys
 from importlib.resources import files
 from pathlib import Path
 
@@ -234,3 +236,24 @@ def test_a_failed_export_keeps_the_earlier_file(shared_runs, tmp_path, command):
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
     assert command("export", run, "-o", path, "--skip-bad-frames")[0] == 0
     assert "incomplete: a frame could not be read" in path.read_text()
+
+
+@pytest.mark.parametrize(
+    "name", ["bruker_bbcid", "icp_msms_same_product", "stepped_collision_energy"]
+)
+def test_what_an_odd_run_lacks_is_left_out(shared_runs, tmp_path, read_mzml, name):
+    (tmp_path / "raw").mkdir()
+    script = shared_runs.parent / "cases" / f"{name}.py"
+    subprocess.run([sys.executable, "-B", script, shared_runs, tmp_path / "raw" / name], check=True)
+    with t2p.open_run(min((tmp_path / "raw" / name).iterdir())) as run:
+        rows = run.spectra(centroid=True, ms_level=2).read_all().to_pylist()
+        (xml,), (listed,) = (run.export(tmp_path / f"a.{e}", ms_level=2) for e in ("mzML", "mgf"))
+    assert_valid(xml)
+    assert rows
+    for row, spectrum, entry in zip(rows, read_mzml(xml), read_mgf(listed), strict=True):
+        (precursor,), params = spectrum["precursorList"]["precursor"], entry["params"]
+        mz, energy = row["precursor_mz"] or row["isolation_mz"], row["collision_energy"]
+        assert params.get("pepmass", [None])[0] == mz != 0
+        assert ("selectedIonList" in precursor) == bool(mz)
+        assert precursor["activation"].get("collision energy") == (energy and abs(energy))
+        assert spectrum["intensity array"].tolist() == row["intensity"]

@@ -30,7 +30,7 @@ Progress = Callable[[int, int], object]
 _RUN = "{run}"
 _PEAK_LISTS = {SpectrumFormat.MGF: peak_lists.mgf, SpectrumFormat.MSP: peak_lists.msp}
 # More threads would only wait for the one that writes, each with its batch in memory.
-_MOST_THREADS = 4
+_MOST_THREADS = 3
 
 
 class Choice(NamedTuple):

@@ -31,7 +31,8 @@ TOKENS = pa.schema(
 
 # A token's header costs as much as this many points.
 _HEADER_POINTS = 500
-_TASK_POINTS = 2**18
+_ENCODING_BYTES = 80 * 2**20
+_TASK_POINTS = 2**17
 # Writing a header holds the GIL. Processes take about as long to start as this many tokens.
 _WORTH_PROCESSES = 4_000
 # A larger spectrum spends its time in zlib, which threads can share, and with less memory.
@@ -42,7 +43,8 @@ def export_tokens(
     wanted: list[Wanted], how: SpectrumOptions, options: TokenOptions, threads: int
 ) -> pa.RecordBatchReader:
     count = sum(len(each.spectra) for each in wanted)
-    batches = _encoded(stored_batches(wanted, how, threads), count, options, threads)
+    spectra = stored_batches(wanted, how, threads, reserved_bytes=_ENCODING_BYTES)
+    batches = _encoded(spectra, count, options, threads)
     return pa.RecordBatchReader.from_batches(TOKENS, batches)
 
 

@@ -1,6 +1,7 @@
 """From a source to batches of spectra, in order and in bounded memory."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, positions_in, scalar, split_by_weight, viewed
-from tims2parquet.core.threads import map_in_order
+from tims2parquet.core.threads import submit_in_order
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.streaming import BATCH_POINTS, FRAME_WEIGHT
 from tims2parquet.spectra.arrays import Spectra
@@ -27,6 +28,8 @@ Result = TypeVar("Result")
 
 # The text that describes a spectrum takes as much memory as this many points.
 _SPECTRUM_WEIGHT = 200
+# Keeping scans apart takes this many times the memory.
+_MOBILITY_COST = 3
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ class Stream:
 
     def map(self, function: Callable[[Batch], Result], threads: int) -> Iterator[Result]:
         """`function` of each batch, on the thread that read it."""
-        return map_in_order(lambda read: function(read()), self.tasks(threads), threads)
+        with ThreadPoolExecutor(threads) as pool:
+            tasks = self.tasks(threads)
+            yield from submit_in_order(pool, lambda read: function(read()), tasks, threads + 1)
 
     def batches(self, threads: int) -> Iterator[Batch]:
         return self.map(lambda batch: batch, threads)
@@ -101,7 +106,11 @@ def open_stream(source: Source, options: SpectrumOptions) -> Stream:
         # A frame's points are shared out among the spectra that draw on it.
         shares = (source.point_counts("peaks").clip(0) + FRAME_WEIGHT)[selected_rows]
         shares = shares / np.bincount(selected_rows)[selected_rows]
-        parts = split_by_weight(np.bincount(owners, shares) + _SPECTRUM_WEIGHT, BATCH_POINTS)
+        # More threads get smaller batches, so that together they need about the same memory.
+        size = (
+            BATCH_POINTS / min(max(threads / 2, 1), 4) / (_MOBILITY_COST if options.mobility else 1)
+        )
+        parts = split_by_weight(np.bincount(owners, shares) + _SPECTRUM_WEIGHT, size)
         frame_rows = [np.unique(selected_rows[starts[p.start] : starts[p.stop]]) for p in parts]
         requests = [Request(rows, from_centroids[rows]) for rows in frame_rows]
         # Building a long run's index leaves more behind than reading it will use.

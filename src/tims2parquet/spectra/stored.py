@@ -33,7 +33,8 @@ BlockName = tuple[str, str]
 class StoredSource(Source):
     """Reads each block that the wanted spectra draw on once."""
 
-    def __init__(self, wanted: Wanted) -> None:
+    def __init__(self, wanted: Wanted, reserved_bytes: int = 0) -> None:
+        """`reserved_bytes` is memory that the reader of the spectra needs, and blocks do not get."""
         self._stored = stored = wanted.run
         self.run, self.run_row = stored.name, stored.row
         spectra, selections = _index(wanted)
@@ -44,6 +45,8 @@ class StoredSource(Source):
         places = positions_in(viewed(self.spectra["spectrum"]), viewed(selections["spectrum"]))
         selections = schema.with_columns(selections, spectrum=places)
         self.selections = selections.take(arrow(np.argsort(places, kind="stable")))
+        index_bytes = self.spectra.nbytes + self.selections.nbytes + self.frames.nbytes
+        self._room = _MOST_BYTES_HELD - reserved_bytes - index_bytes
         self._counts, self._files = {}, {}
         for table, (count_column, file_column) in schema.POINT_COLUMNS.items():
             self._counts[table] = numbers(self.frames[count_column], np.int64)
@@ -91,7 +94,8 @@ class StoredSource(Source):
                     release_memory()
                     in_memory = sum(block.bytes_in_memory for block in held.values())
                     held[name] = self._read_block(name, np.array(list(slots[name])), threads)
-                    if in_memory + held[name].bytes_in_memory > _MOST_BYTES_HELD:
+                    is_needed_later = last_needed[name] > number
+                    if is_needed_later and in_memory + held[name].bytes_in_memory > self._room:
                         held[name].spill()
                 answer.waiting.append((held[name], frames[name]))
                 if last_needed[name] == number:
@@ -141,11 +145,16 @@ def _index(wanted: Wanted) -> tuple[pa.Table, pa.Table]:
 
 
 def stored_batches(
-    wanted: Iterable[Wanted], how: SpectrumOptions, threads: int, ms_level: int | None = None
+    wanted: Iterable[Wanted],
+    how: SpectrumOptions,
+    threads: int,
+    ms_level: int | None = None,
+    reserved_bytes: int = 0,
 ) -> Iterator[Batch]:
     """The wanted spectra of each run in turn."""
     for each in filter(len, wanted):
-        yield from open_stream(StoredSource(each).at_level(ms_level), how).batches(threads)
+        source = StoredSource(each, reserved_bytes).at_level(ms_level)
+        yield from open_stream(source, how).batches(threads)
 
 
 def read_spectrum(run: StoredRun, spectrum: int | str, how: SpectrumOptions) -> Spectrum:
