@@ -34,7 +34,7 @@ class StoredSource(Source):
     """Reads each block that the wanted spectra draw on once."""
 
     def __init__(self, wanted: Wanted, reserved_bytes: int = 0) -> None:
-        """`reserved_bytes` is memory that the reader of the spectra needs, and blocks do not get."""
+        """`reserved_bytes` is memory that the caller needs, and blocks do not get."""
         self._stored = stored = wanted.run
         self.run, self.run_row = stored.name, stored.row
         spectra, selections = _index(wanted)
