@@ -35,7 +35,7 @@ def real_dataset(shared_runs, tmp_path_factory):
 
 
 @pytest.fixture
-def case(shared_runs, tmp_path):
+def edited_run(shared_runs, tmp_path):
     """Builds the edited copies of real runs that a script in `cases` describes."""
 
     def build(name):

@@ -17,6 +17,7 @@ from tims2parquet.errors import (
 if TYPE_CHECKING:
     from tims2parquet import plots
     from tims2parquet.analysis.sheets import SheetWarning
+    from tims2parquet.analysis.unmeasured import UnmeasuredWarning
     from tims2parquet.conversion.cohort import convert
     from tims2parquet.conversion.outcomes import ConversionError
     from tims2parquet.dataset import Dataset, open_dataset
@@ -31,6 +32,7 @@ _HOMES = {
     "Dataset": "dataset",
     "SheetWarning": "analysis.sheets",
     "Spectrum": "spectra.spectrum",
+    "UnmeasuredWarning": "analysis.unmeasured",
     "open_run": "run",
     "check": "inspection.check",
     "convert": "conversion.cohort",
@@ -49,6 +51,7 @@ __all__ = [
     "SheetWarning",
     "Spectrum",
     "Tims2ParquetError",
+    "UnmeasuredWarning",
     "UsageError",
     "__version__",
     "check",

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import pyarrow as pa
 
 from tims2parquet.analysis import chromatograms, maps
-from tims2parquet.analysis.chromatograms import Extraction
 from tims2parquet.analysis.overview import as_html
 from tims2parquet.analysis.samples import Samples
+from tims2parquet.analysis.wanted import Extraction
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import AnyPath, Range, Runs
 from tims2parquet.core.extras import import_extra

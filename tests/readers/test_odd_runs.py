@@ -12,8 +12,8 @@ from tims2parquet.readers.opening import origin_of
 
 
 @pytest.mark.parametrize("mode", [3, 4])
-def test_all_ions_frames_have_no_precursor(case, out, mode):
-    run = case("bruker_bbcid")
+def test_all_ions_frames_have_no_precursor(edited_run, out, mode):
+    run = edited_run("bruker_bbcid")
     edit(run, f"UPDATE Frames SET ScanMode = {mode}")
     t2p.convert(run, out)
     found = rows(
@@ -27,8 +27,8 @@ def test_all_ions_frames_have_no_precursor(case, out, mode):
     assert rows(out, "SELECT acquisition FROM runs") == [("All Ions",)]
 
 
-def test_a_spectrum_of_several_energies_claims_none(case, out):
-    t2p.convert(case("stepped_collision_energy"), out)
+def test_a_spectrum_of_several_energies_claims_none(edited_run, out):
+    t2p.convert(edited_run("stepped_collision_energy"), out)
     found = rows(
         out,
         """SELECT any_value(s.collision_energy), list(DISTINCT c.collision_energy)
@@ -46,8 +46,8 @@ def test_plate_spots_are_no_pixels(simulated, out):
 
 
 @pytest.mark.parametrize("options", [{}, {"stored_counts": True}])
-def test_a_frame_that_far_exceeds_its_index_is_bad(case, out, options):
-    run = case("flipped_bit")
+def test_a_frame_that_far_exceeds_its_index_is_bad(edited_run, out, options):
+    run = edited_run("flipped_bit")
     with pytest.raises(t2p.ConversionError, match=r"frame 1 cannot be read: its intensities"):
         t2p.convert(run, out, **options)
     t2p.convert(run, out, skip_bad_frames=True, **options)
@@ -70,16 +70,16 @@ def test_an_index_that_is_rough_unscaled_or_zero_still_converts(simulated, value
     assert len(read_peaks(run)) == 30_000
 
 
-def test_an_empty_database_left_by_another_tool_is_ignored(case, shared_runs):
-    folder = case("stray_empty_tdf")
+def test_an_empty_database_left_by_another_tool_is_ignored(edited_run, shared_runs):
+    folder = edited_run("stray_empty_tdf")
     for name, original in (("tsf", "bruker/maldi-imaging-tsf.d"), ("agilent", "agilent/gold.d")):
         assert read_peaks(folder / f"{name}-stray.d").equals(read_peaks(shared_runs / original))
     with pytest.raises(t2p.RunError, match="BAF"):
         t2p.open_run(folder / "baf-stray.d")
 
 
-def test_the_codec_of_an_absent_profile_does_not_matter(case, shared_runs):
-    run = case("agilent_unknown_codec_of_absent_profile")
+def test_the_codec_of_an_absent_profile_does_not_matter(edited_run, shared_runs):
+    run = edited_run("agilent_unknown_codec_of_absent_profile")
     with t2p.open_run(shared_runs / "agilent" / "gold.d") as original:
         assert read_peaks(run).equals(original.centroids().read_all())
     assert finding_codes(run) == ["profile_missing"]
@@ -108,8 +108,11 @@ def test_what_no_peak_uses_does_not_stop_a_run(simulated, out, script, peaks):
     assert t2p.convert(run, out)[0].peaks == peaks
 
 
-def test_a_users_calibration_applies_unless_it_is_declined(case, shared_runs, out):
-    run, acquired = case("agilent_user_calibration"), read_peaks(shared_runs / "agilent/black.d")
+def test_a_users_calibration_applies_unless_it_is_declined(edited_run, shared_runs, out):
+    run, acquired = (
+        edited_run("agilent_user_calibration"),
+        read_peaks(shared_runs / "agilent/black.d"),
+    )
     shifts = read_peaks(run)["mz"].to_numpy() / acquired["mz"].to_numpy() - 1
     assert np.abs(shifts * 1e6 - 10).max() < 0.05
     assert read_peaks(run, acquisition_calibration=True).equals(acquired)
@@ -122,16 +125,19 @@ def test_a_users_calibration_applies_unless_it_is_declined(case, shared_runs, ou
 
 @pytest.mark.parametrize("file", ["MSUserCal.bin", "MSUserCalIndex.bin"])
 @pytest.mark.parametrize("kept", [None, 0, 200])
-def test_a_users_calibration_that_is_incomplete_is_refused(case, file, kept):
-    path = case("agilent_user_calibration") / "AcqData" / file
+def test_a_users_calibration_that_is_incomplete_is_refused(edited_run, file, kept):
+    path = edited_run("agilent_user_calibration") / "AcqData" / file
     path.unlink() if kept is None else path.write_bytes(path.read_bytes()[:kept])
     with pytest.raises(t2p.RunError, match="--acquisition-calibration"):
         t2p.open_run(path.parents[1])
 
 
 @pytest.mark.parametrize("compact", [False, True])
-def test_icp_transitions_that_end_at_one_mass_stay_apart(case, shared_runs, out, compact):
-    run, single = case("icp_msms_same_product"), read_peaks(shared_runs / "agilent" / "silver.d")
+def test_icp_transitions_that_end_at_one_mass_stay_apart(edited_run, shared_runs, out, compact):
+    run, single = (
+        edited_run("icp_msms_same_product"),
+        read_peaks(shared_runs / "agilent" / "silver.d"),
+    )
     t2p.convert(run, out, compact=compact)
     for number, (precursor, mass) in enumerate([(31, 12), (47, 13)]):
         expected = single.filter(single["mz"].to_numpy() == mass)["intensity"].to_pylist()

@@ -130,8 +130,8 @@ def test_runs_without_a_fault_are_skipped_and_left_as_they_are(archive, dataset)
     assert contents(dataset) == before
 
 
-def test_a_run_that_was_misread_is_converted_again(case, archive, out):
-    sources = [archive, case("bruker_bbcid")]
+def test_a_run_that_was_misread_is_converted_again(edited_run, archive, out):
+    sources = [archive, edited_run("bruker_bbcid")]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(frames, "_BROADBAND_CID", -1)
         convert(sources, out)
@@ -147,8 +147,8 @@ def test_a_run_that_was_misread_is_converted_again(case, archive, out):
     assert rows(out, "SELECT DISTINCT format_version FROM runs") == [(2,)]
 
 
-def test_a_corrupt_frame_that_was_let_through_is_noticed(case, shared_runs, out):
-    run = case("flipped_bit")
+def test_a_corrupt_frame_that_was_let_through_is_noticed(edited_run, shared_runs, out):
+    run = edited_run("flipped_bit")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(IntensityLimits, "require", lambda *_: None)
         convert(run, out)

@@ -19,8 +19,6 @@ from tims2parquet.sql.queries import Queries
 if TYPE_CHECKING:
     from tims2parquet.analysis.targets.listing import Targets
 
-__all__ = ["Extraction", "ion_image", "mobilogram", "overview", "quantities", "traces"]
-
 
 def traces(queries: Queries, wanted: Extraction, mz: Any, targets: Any) -> pa.RecordBatchReader:
     if targets is None and mz is not None and not arguments.is_collection(mz):

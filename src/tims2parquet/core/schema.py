@@ -26,9 +26,6 @@ APPROXIMATION = "approximation"
 #: wrote beside it, and one that was made afterwards.
 AS_ACQUIRED, BY_INSTRUMENT, RECALIBRATED = "acquisition", "instrument", "recalibration"
 
-#: Frames of one run that differ in one of these columns never share a trace.
-TRACE_KEYS = ("polarity", "scan_type", "representation")
-
 # These scans measure only the m/z values that they store, not the range between them.
 TARGETED_SCAN_TYPES = ("sim", "mrm", "icp")
 

@@ -112,7 +112,7 @@ def _alike(source: Source, rows: NDArray[np.int64], region: Region) -> NDArray[n
         is_alike &= np.abs(centres - region.precursor) <= np.where(widths > 0, widths, 1) / 2
     if not (is_alike & in_range).any():
         raise source.refusal(f"has no MS{level} spectra that match. {_span(source)}")
-    kinds = source.frames.select(schema.TRACE_KEYS)
+    kinds = source.frames.select(FRAME_KEYS)
     counts = Counter(
         tuple(kind.values()) for kind in kinds.take(arrow(rows[is_alike & in_range])).to_pylist()
     )
@@ -120,7 +120,7 @@ def _alike(source: Source, rows: NDArray[np.int64], region: Region) -> NDArray[n
         raise source.refusal('has both polarities there. Give a polarity, "+" or "-".')
     # A scan of a range says more than the chosen masses that were measured in turn with it.
     kind = max(counts, key=lambda each: (each[1] not in schema.TARGETED_SCAN_TYPES, counts[each]))
-    for name, value in zip(schema.TRACE_KEYS, kind, strict=True):
+    for name, value in zip(FRAME_KEYS, kind, strict=True):
         if value is not None:
             is_alike &= is_among(kinds[name], value)[rows]
     return is_alike
