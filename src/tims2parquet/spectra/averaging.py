@@ -12,6 +12,7 @@ from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import Range
 from tims2parquet.core.arrays import arrow, numbers, positions_in, viewed
 from tims2parquet.core.calibration import mz_from_index
+from tims2parquet.core.traces import FRAME_KEYS
 from tims2parquet.spectra.arrays import Spectra
 from tims2parquet.spectra.centroiding import FWHM_IN_SIGMAS, TOF_RESOLUTION
 from tims2parquet.spectra.data import SUM_PREFIX
