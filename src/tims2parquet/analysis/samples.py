@@ -17,6 +17,8 @@ from tims2parquet.analysis.sheets import (
     is_numeric,
     matches,
     read_sheet,
+    run_spellings,
+    some_of,
 )
 from tims2parquet.errors import QueryError
 from tims2parquet.sql.constants import identifier, literal
@@ -29,7 +31,6 @@ _RUN_KEYS = ("run", _SDRF_KEY, "runname", "datafile", "rawfile", "filename", "fi
 _ARCHIVE = re.compile(r"(\.(zip|tar|gz|tgz|7z|rar))+$", re.I)
 # A leading zero or many digits mark an identifier, which must keep its spelling.
 _IDENTIFIER = r"^(0\d+|\d{16,}|\+\d+|\d+[eE]\d+)$"
-_MOST_LISTED = 10
 
 
 class Samples:
@@ -43,12 +44,7 @@ class Samples:
 
     def matched(self, runs: Collection[str]) -> list[tuple[str | None, int]]:
         """The run that each row names, if any, and the row's place. Repeated rows count once."""
-        spellings = {
-            spelling: run
-            for spell in (lambda n: n[:-2].casefold(), str.casefold, lambda n: n[:-2], str)
-            for run in runs
-            for spelling in [spell(run)]
-        }
+        spellings = run_spellings(runs)
         result: list[tuple[str | None, int]] = []
         earlier: dict[str, list[list[str]]] = {}
         for place, cells in enumerate(map(list, zip(*self._cells, strict=True))):
@@ -81,9 +77,9 @@ class Samples:
             (unlisted, "has no row for these runs, so `samples` lacks them"),
         ):
             if names:
-                more = len(names) - _MOST_LISTED
-                listed = ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
-                warnings.warn(f"{sheet.source} {what}: {listed}", SheetWarning, stacklevel=4)
+                warnings.warn(
+                    f"{sheet.source} {what}: {some_of(names)}", SheetWarning, stacklevel=4
+                )
 
     def view(self, snapshot: Snapshot) -> str:
         """The view holds its values itself, so that it can be written out with the others."""

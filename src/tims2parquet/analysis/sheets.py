@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -30,18 +30,34 @@ _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 _HEADER_WITHIN_ROWS = 200
 _PART_ROWS = 2**14
+_MOST_LISTED = 10
 
 #: The number of a line in the file, and its cells.
 Row = tuple[int, list[str]]
 
 
 class SheetWarning(UserWarning):
-    """Part of a sample sheet or target list that was not used."""
+    """Part of a sample sheet, a target list or a search result that was not used."""
 
 
 def heading_key(heading: str) -> str:
     """What is left of a heading without its letter case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", heading.casefold())
+
+
+def some_of(names: Sequence[str]) -> str:
+    """A list for a message, which stays short."""
+    more = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + f" and {more:,} more" * (more > 0)
+
+
+def run_spellings(runs: Collection[str]) -> dict[str, str]:
+    """Each run by its name, also without `.d` and in lower case. The closer spelling wins."""
+    return {
+        spell(run): run
+        for spell in (lambda n: n[:-2].casefold(), str.casefold, lambda n: n[:-2], str)
+        for run in runs
+    }
 
 
 def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -116,6 +132,8 @@ _TYPED = "workbook"
 
 def read_sheet(source: Any, is_key: Callable[[str], bool], needed: str) -> Sheet:
     """A file or a dataframe whose header has a heading that `is_key`, which `needed` describes."""
+    if isinstance(source, Sheet):
+        return source
     if not isinstance(source, str | PathLike):
         return _of_table(as_table("The argument", source), "The table", is_key, needed)
     path = Path(source)

@@ -1,4 +1,4 @@
-"""The m/z of an ion, from a formula and an adduct or from a peptide and a charge.
+"""The m/z of an ion from a formula and an adduct, and of a peptide and its fragments.
 
 Each function raises `ValueError` with a cause that can follow the name of a cell.
 """
@@ -7,12 +7,16 @@ import gzip
 import re
 from functools import cache
 from importlib.metadata import distribution
-from typing import Any
+from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
 from tims2parquet.core.extras import import_extra
 
 ELECTRON, PROTON = 0.000548579909, 1.007276466621
+WATER = 18.010564684
+#: The mass between two isotope peaks of a peptide, which is that between carbon 13 and 12.
+ISOTOPE_STEP = 1.003355
+_MOST_FRAGMENT_CHARGES = 3
 
 _ADDUCT = re.compile(r"\[?(\d*)M((?:[+-][0-9A-Za-z]+)*)\]?(\d*)([+-]*)")
 _ADDUCT_PART = re.compile(r"([+-])(\d*)([A-Za-z][0-9A-Za-z]*)")
@@ -27,10 +31,13 @@ _SOLVENTS = {
 #: The charge of what is added, for adducts such as [M+H] that do not state their own.
 _CARRIERS = dict.fromkeys(["H", "Na", "K", "Li", "NH4"], 1) | dict.fromkeys(["Ca", "Mg"], 2)
 _CARRIERS |= dict.fromkeys(["Cl", "Br", "F", "I", "HCOO", "HCO2", "CH3COO", "CH3CO2", "OH"], -1)
-_MODIFICATION = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
+MODIFICATION = re.compile(r"\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\)")
 _MASS_SHIFT = re.compile(r"[+-]\d+\.?\d*")
+_CHARGED = re.compile(r"(.*)/([+-]?\d{1,3})")
+_LEADING = re.compile(r"^((?:\[[^\]]*\])+)(?=[A-Z])")
+_NO_RESIDUE = re.compile(r"\[[^\]]*\]|-")
 _PLAIN_PEPTIDE = re.compile(
-    r"(?:(?:\[[^\]]*\])+-)?(?:[ACDEFGHIKLMNOPQRSTUVWY](?:\[[^\]]*\])*)+(?:-(?:\[[^\]]*\])+)?"
+    r"(?:(?:\[[^\]]*\])+-)?(?:[ACDEFGHIJKLMNOPQRSTUVWY](?:\[[^\]]*\])*)+(?:-(?:\[[^\]]*\])+)?"
 )
 
 
@@ -76,31 +83,72 @@ def protonated_mz(mass: float, charge: int) -> float:
     return (mass + charge * PROTON) / abs(charge)
 
 
+def split_charge(peptide: str) -> tuple[str, int | None]:
+    """A peptide without the charge that ProForma puts after a slash, and that charge."""
+    found = _CHARGED.fullmatch(peptide)
+    return (found[1], int(found[2])) if found else (peptide, None)
+
+
 def with_mass_shifts(peptide: str) -> str:
     """A peptide in ProForma without a charge, with each modification as a mass shift.
 
     It takes ProForma, and the round brackets and underscores of search engines. Names are looked
     up in the copy of Unimod that psims carries, where libraries would download one.
     """
-
-    def shift(found: re.Match[str]) -> str:
-        name = found[1] or found[2] or ""
-        return f"[{name if _MASS_SHIFT.fullmatch(name) else format(_shift_of(name), '+.6f')}]"
-
-    spelled = _MODIFICATION.sub(shift, peptide.strip("_").partition("/")[0])
-    spelled = re.sub(r"^((?:\[[^\]]*\])+)(?=[A-Z])", r"\1-", spelled)
+    spelled = MODIFICATION.sub(_as_shift, split_charge(peptide)[0].strip("_"))
+    spelled = _LEADING.sub(r"\1-", spelled)
     if not _PLAIN_PEPTIDE.fullmatch(spelled):
         raise ValueError("is no peptide. Write it in ProForma, like PEPM[Oxidation]K")
     return spelled
 
 
+def _as_shift(found: re.Match[str]) -> str:
+    name = found[1] or found[2] or ""
+    return f"[{name if _MASS_SHIFT.fullmatch(name) else format(shift_of(name), '+.6f')}]"
+
+
+def residues_of(peptide: str) -> str:
+    """The letters of a peptide in ProForma."""
+    return _NO_RESIDUE.sub("", peptide)
+
+
+@cache
+def residue_masses() -> dict[str, float]:
+    return dict(_masses().std_aa_mass)
+
+
 def peptide_mass(peptide: str) -> float:
     spelled = with_mass_shifts(peptide)
     shifts = sum(map(float, _MASS_SHIFT.findall(spelled)))
-    return _masses().fast_mass(re.sub(r"[^A-Z]", "", spelled)) + shifts
+    return sum(map(residue_masses().__getitem__, residues_of(spelled))) + WATER + shifts
 
 
-def _shift_of(name: str) -> float:
+class Fragment(NamedTuple):
+    #: As mzPAF writes it, such as y7 or b3^2.
+    name: str
+    charge: int
+    mz: float
+
+
+def fragments(peptide: str, charge: int) -> list[Fragment]:
+    """The b and y ions of a precursor, with fewer charges than it has, and with one at least."""
+    spelled = with_mass_shifts(peptide)
+    # The shifts of the termini join those of the first and the last residue.
+    residues = re.findall(r"[^A-Z]*[A-Z][^A-Z]*", spelled)
+    shifts = [sum(map(float, _MASS_SHIFT.findall(each))) for each in residues]
+    sequence, ions = residues_of(spelled), []
+    for length in range(1, len(sequence)):
+        for series, part in (("b", slice(length)), ("y", slice(-length, None))):
+            mass = _masses().fast_mass(sequence[part], ion_type=series) + sum(shifts[part])
+            for z in range(1, min(max(abs(charge) - 1, 1), _MOST_FRAGMENT_CHARGES) + 1):
+                name, signed = f"{series}{length}" + f"^{z}" * (z > 1), z if charge > 0 else -z
+                ions.append(Fragment(name, signed, protonated_mz(mass, signed)))
+    return ions
+
+
+@cache
+def shift_of(name: str) -> float:
+    """The mass of a modification in Unimod."""
     key = re.sub(r"^u:| \([^()]*\)$", "", name.casefold())
     if key not in _unimod():
         raise ValueError(f"has the unknown modification {name}. Give its Unimod name or mass shift")

@@ -4,6 +4,7 @@ import csv
 import os
 from pathlib import Path
 
+from tims2parquet.simulate.answers import write_answers
 from tims2parquet.simulate.bruker import SimulatedRun, simulate_bruker
 
 FOLD_CHANGES = {"control": 1.0, "treated": 4.0}
@@ -11,7 +12,12 @@ DESIGN = [(mode, condition) for mode in ("dda", "dia") for condition in FOLD_CHA
 
 
 def simulate_cohort(
-    folder: str | os.PathLike[str], runs: int = 4, peaks: int = 1_000_000, *, seed: int = 0
+    folder: str | os.PathLike[str],
+    runs: int = 4,
+    peaks: int = 1_000_000,
+    *,
+    seed: int = 0,
+    peptides: bool = False,
 ) -> list[SimulatedRun]:
     """Write `runs` runs of `peaks` peaks each into `folder`, with a `samples.csv` that lists them.
 
@@ -23,6 +29,8 @@ def simulate_cohort(
         runs: How many runs to write.
         peaks: How many peaks each run has.
         seed: Chooses the sample and the noise. The same seed gives the same files.
+        peptides: Make the analytes tryptic peptides, with their b and y ions. `proteins.fasta` then
+            has their sequences, and `psms.tsv` what a search without errors would find.
 
     Example:
         >>> from tims2parquet.simulate import simulate_cohort
@@ -49,9 +57,12 @@ def simulate_cohort(
                 sample_seed=seed,
                 fold_change=FOLD_CHANGES[condition],
                 sample_name=f"Simulated {condition}",
+                peptides=peptides,
             )
         )
         rows.append((name, condition, f"{mode}PASEF", replicate))
     with sheet.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, lineterminator="\n").writerows(rows)
+    if peptides:
+        write_answers(sheet.parent, simulated)
     return simulated

@@ -78,6 +78,7 @@ _RANKED = {
 }
 _COLUMN_OF = {key: column for column, keys in HEADINGS.items() for key in keys}
 _IONS = ("mz", "precursor_mz", "product_mz", "formula", "peptide")
+NEEDED = "an `mz` column (or `precursor_mz`, `formula` or `peptide`)"
 
 #: Seconds in each unit of time.
 SECONDS = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
@@ -128,6 +129,11 @@ class Column:
 
 def names_ions(heading: str) -> bool:
     return _COLUMN_OF.get(_split(heading)[0]) in _IONS
+
+
+def states_own_mz(heading: str) -> bool:
+    """Whether a column can ask for another m/z than that of a row's precursor."""
+    return _COLUMN_OF.get(_split(heading)[0]) in ("mz", "product_mz")
 
 
 def _split(heading: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.analysis.sheets import heading_key, matches, read_sheet
 from tims2parquet.analysis.targets.columns import Columns, Floats
-from tims2parquet.analysis.targets.headings import names_ions
+from tims2parquet.analysis.targets.headings import NEEDED, names_ions
 from tims2parquet.analysis.targets.ions import POLARITIES, read_ions
 from tims2parquet.analysis.wanted import Extraction
 from tims2parquet.core import arguments, schema
@@ -54,8 +54,7 @@ def listed_mz(values: Any) -> pa.Table:
 
 def read_targets(source: Any, wanted: Extraction) -> Targets:
     """`wanted` stands in for the cells that the list leaves empty."""
-    needed = "an `mz` column (or `precursor_mz`, `formula` or `peptide`)"
-    columns = Columns(read_sheet(source, names_ions, needed), wanted.rt_unit)
+    columns = Columns(read_sheet(source, names_ions, NEEDED), wanted.rt_unit)
     mz, precursor, polarity = read_ions(columns)
     if wanted.precursor is not None:
         columns.refuse(

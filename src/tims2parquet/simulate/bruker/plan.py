@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.simulate.bruker.isolation import Isolation, plan_isolation
 from tims2parquet.simulate.bruker.modes import FrameType
+from tims2parquet.simulate.bruker.peptides import as_peptides
 from tims2parquet.simulate.bruker.sample import Analytes, Floats, make_analytes
 from tims2parquet.simulate.bruker.schedule import Records, Schedule, Segment, make_schedule
 from tims2parquet.simulate.bruker.settings import BrukerSettings
@@ -29,6 +30,8 @@ def make_plan(settings: BrukerSettings) -> Plan:
     frames = schedule.frames
     duration = float(frames["time"][-1])
     analytes = make_analytes(settings.sample_seed, duration, settings.fold_change, settings.maldi)
+    if settings.peptides:
+        analytes = as_peptides(analytes, settings.sample_seed)
     image_size = (int(frames["x"].max()) + 1, int(frames["y"].max()) + 1)
     isolation = plan_isolation(settings, schedule, analytes)
     return Plan(settings, schedule, analytes, isolation, image_size)

@@ -41,6 +41,8 @@ class Analytes:
     """One row of ascending m/z for each analyte."""
     fragment_share: NDArray[np.float32]
     """Each fragment's share of the analyte's ions."""
+    peptide: NDArray[np.str_]
+    """Its sequence in ProForma. Empty unless the run was simulated with `peptides`."""
 
     def __len__(self) -> int:
         return len(self.mz)
@@ -115,4 +117,5 @@ def _draw_minute(sample_seed: int, minute: int, fold_change: float, maldi: bool)
         pattern=random.integers(len(PATTERNS), size=count),
         fragment_mz=np.sort(fragment_mz, axis=1),
         fragment_share=random.dirichlet(np.full(FRAGMENTS, 1.5), count).astype(np.float32),
+        peptide=np.full(count, ""),
     )

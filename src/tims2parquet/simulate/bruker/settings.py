@@ -47,6 +47,7 @@ class BrukerSettings:
 
     threads: int | None = None
     keep_truth: bool = False
+    peptides: bool = False
 
     def __post_init__(self) -> None:
         self._require("mode", self.mode in BRUKER_MODES, f"one of {', '.join(BRUKER_MODES)}")
@@ -69,6 +70,8 @@ class BrukerSettings:
         self._require("extra_scans", self.codec == 1 or not self.extra_scans, "0 with codec 2")
         for name in ("profile", "peak_widths"):
             self._require(name, self.tsf or not getattr(self, name), "left out in a TDF mode")
+        is_positive = self.polarity == "+" and self.mode != "mixed"
+        self._require("peptides", is_positive or not self.peptides, "left out with negative ions")
         nullable = self.schema >= (3, 0) or not self.blobless_frames
         self._require("blobless_frames", nullable, "empty before schema 3")
 
