@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import polars
     import pyarrow.dataset
 
+    from tims2parquet.analysis.identifications.view import Psms
     from tims2parquet.spectra.lookup import Wanted
     from tims2parquet.spectra.spectrum import Spectrum
     from tims2parquet.spectrl import Compression
@@ -40,19 +41,22 @@ Answer = TypeVar("Answer")
 _ATTEMPTS = 3
 
 
-def open_dataset(path: AnyPath, runs: Runs = None, *, samples: Any = None) -> "Dataset":
+def open_dataset(
+    path: AnyPath, runs: Runs = None, *, samples: Any = None, psms: Any = None
+) -> "Dataset":
     """Open a dataset for queries.
 
     Args:
         path: The output folder of a conversion.
         runs: The name of a run, or a list of names, to which the dataset is limited.
         samples: A sample sheet (a CSV, TSV or SDRF file, or a dataframe) for the `samples` view.
+        psms: A search engine's result file, a list of them, or a dataframe, for the `psms` view.
 
     Example:
         >>> t2p.open_dataset("out", runs="control_dda_1").runs
         ['control_dda_1.d']
     """
-    return Dataset(path, runs, samples=samples)
+    return Dataset(path, runs, samples=samples, psms=psms)
 
 
 class Dataset:
@@ -62,7 +66,9 @@ class Dataset:
     without its `.d`.
     """
 
-    def __init__(self, path: AnyPath, runs: Runs = None, *, samples: Any = None) -> None:
+    def __init__(
+        self, path: AnyPath, runs: Runs = None, *, samples: Any = None, psms: Any = None
+    ) -> None:
         self._store = open_store(path)
         self.path = Path(self._store.locate())
         self._finder = RunFinder(self._store)
@@ -75,6 +81,11 @@ class Dataset:
         snapshot = self._snapshot()
         if self._samples:
             self._samples.warn_of_mismatches(list(snapshot.runs), snapshot.all_names)
+        self._psms: Psms | None = None
+        if psms is not None:
+            from tims2parquet.analysis.identifications import view
+
+            self._psms = view.Psms(psms, self._finder, self._only)
 
     @property
     def runs(self) -> list[str]:
@@ -131,6 +142,11 @@ class Dataset:
             >>> "MACRO xic" in ds.definitions()
             True
         """
+        if self._psms:
+            raise QueryError(
+                "The psms view lasts only as long as this program. Leave out the search results, "
+                'and save them apart: tims2parquet sql OUT --psms FILE "FROM psms" -o psms.parquet'
+            )
         definitions = self.queries().definitions
         if not (runs := list(definitions.snapshot.runs)):
             raise DatasetError(f"{self.path} has no runs yet. Convert some first.")
@@ -216,7 +232,7 @@ class Dataset:
             ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
                 a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
             da: Half the window's width in m/z units, in place of `ppm`.
-            targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
+            targets: In place of `mz`, a list or a search result: a file, a dataframe, or dicts.
             precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
             polarity: Only the frames of this polarity, "+" or "-". By default, both.
             runs: One run or several. By default, all.
@@ -230,7 +246,9 @@ class Dataset:
             ['run', 'frame', 'rt', 'polarity', 'intensity']
         """
         wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
-        return self._answer(runs, lambda q: chromatograms.traces(q, wanted, mz, targets).read_all())
+        return self._answer(
+            runs, lambda q: chromatograms.traces(q, wanted, mz, _listed(q, targets)).read_all()
+        )
 
     def quantify(
         self,
@@ -254,7 +272,7 @@ class Dataset:
             ppm: Half the window's width in ppm. By default the window suits each run: 20 ppm on
                 a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
             da: Half the window's width in m/z units, in place of `ppm`.
-            targets: A target list in place of `mz`: a file, a dataframe, or a list of dicts.
+            targets: In place of `mz`, a list or a search result: a file, a dataframe, or dicts.
             precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
             polarity: Only the frames of this polarity, "+" or "-". By default, both.
             runs: One run or several. By default, all.
@@ -270,7 +288,7 @@ class Dataset:
         """
         wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
         return self._answer(
-            runs, lambda q: chromatograms.quantities(q, wanted, mz, targets).read_all()
+            runs, lambda q: chromatograms.quantities(q, wanted, mz, _listed(q, targets)).read_all()
         )
 
     def tic(
@@ -440,7 +458,7 @@ class Dataset:
     def spectrum(
         self, run: str, spectrum: int | str, *, mobility: bool = False, centroid: bool = False
     ) -> "Spectrum":
-        """One spectrum, with exact m/z.
+        """One spectrum, with exact m/z, and with its `peptide` if `psms` has one.
 
         Args:
             run: The run's name.
@@ -452,11 +470,17 @@ class Dataset:
             >>> ds.spectrum("control_dda_1", "precursor=1").ms_level
             2
         """
+        from tims2parquet.spectra.matches import with_best_match
         from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.stored import read_spectrum
 
         how, name = SpectrumOptions(mobility, centroid), self.run_name(run)
-        return self._answer(name, lambda q: read_spectrum(q.snapshot.run(name), spectrum, how))
+
+        def read(queries: Queries) -> "Spectrum":
+            found = read_spectrum(queries.snapshot.run(name), spectrum, how)
+            return with_best_match(found, queries) if self._psms else found
+
+        return self._answer(name, read)
 
     def spectra(
         self,
@@ -558,6 +582,8 @@ class Dataset:
     ) -> list[Path]:
         """Write spectra as MGF, MSP, mzML, imzML or Parquet, and list the files.
 
+        Rows of `psms` carry their peptides into the file, which makes an MSP a spectral library.
+
         Args:
             path: A name that ends in .mgf, .msp, .mzML, .mzML.gz, .imzML or .parquet. With
                 `{run}` in it, each run has a file of its own.
@@ -601,6 +627,8 @@ class Dataset:
     ) -> pa.RecordBatchReader:
         """Stream `run`, `spectrum`, `native_id` and `token` for each spectrum of `spectra(rows)`.
 
+        Rows of `psms` give a token for each peptide of a spectrum, and the column `peptide`.
+
         Args:
             rows: A query, a DuckDB relation or a dataframe, as for `spectra`.
             lossless: Keep every bit. By default m/z is within 0.1 ppm and intensity within 0.028%.
@@ -635,6 +663,8 @@ class Dataset:
         """
         snapshot = self._snapshot(runs)
         views = {"samples": self._samples.view(snapshot)} if self._samples else {}
+        if self._psms:
+            views["psms"] = self._psms.view(snapshot, runs is None and self._only is None)
         return Queries(self._catalog, Definitions(snapshot, views))
 
     def close(self) -> None:
@@ -697,6 +727,14 @@ class Dataset:
                 functions = {"spectrl": (tokens, ["VARCHAR", "BIGINT"], "VARCHAR")}
                 self._open_catalog = Catalog(self._store, functions)
             return self._open_catalog
+
+
+def _listed(queries: Queries, targets: Any) -> Any:
+    if targets is None:
+        return None
+    from tims2parquet.analysis.targets.identified import as_target_list
+
+    return as_target_list(targets, queries.snapshot)
 
 
 def _callers_variables() -> dict[str, Any]:

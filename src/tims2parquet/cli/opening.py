@@ -12,11 +12,13 @@ from tims2parquet.dataset import Dataset, open_dataset
 
 
 @contextmanager
-def opened(out: Path, runs: list[str] | None, samples: Path | None) -> Iterator[Dataset]:
+def opened(
+    out: Path, runs: list[str] | None, samples: Path | None, psms: list[Path] | None = None
+) -> Iterator[Dataset]:
     """While it is open, warnings are printed without Python's file names and line numbers."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", SheetWarning)
         warnings.simplefilter("always", UnmeasuredWarning)
         warnings.showwarning = lambda message, *_, **__: report("Warning", message)
-        with open_dataset(out, runs, samples=samples) as dataset:
+        with open_dataset(out, runs, samples=samples, psms=psms or None) as dataset:
             yield dataset

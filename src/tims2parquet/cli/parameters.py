@@ -48,6 +48,18 @@ SamplesOption = Annotated[
         metavar="FILE", help="A sample sheet (CSV, TSV, xlsx or SDRF), as the samples table."
     ),
 ]
+PeptideOption = Annotated[
+    str | None,
+    typer.Option(metavar="PROFORMA", help="A peptide, such as PEPM[Oxidation]K/2."),
+]
+PsmsOption = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        help="Search results (Sage, FragPipe, MaxQuant, DIA-NN, AlphaDIA, pepXML or mzIdentML), as "
+        "the psms table. Can be repeated.",
+    ),
+]
 MzOption = Annotated[
     list[float] | None,
     typer.Option("--mz", metavar="M", help="An m/z to extract. Can be repeated."),
@@ -69,7 +81,7 @@ TargetsOption = Annotated[
     typer.Option(
         metavar="FILE",
         help="A list (CSV, TSV or xlsx) of m/z, transitions, formulas or peptides, with any times "
-        "and mobilities. Skyline's transition lists work as they are.",
+        "and mobilities. Skyline's transition lists and search results work as they are.",
     ),
 ]
 PrecursorOption = Annotated[

@@ -10,6 +10,7 @@ from tims2parquet.cli.parameters import (
     DatasetArgument,
     FormatOption,
     OutputOption,
+    PsmsOption,
     RunsOption,
     SamplesOption,
     VerbatimOption,
@@ -38,6 +39,7 @@ def sql(
     verbatim: VerbatimOption = False,
     runs: RunsOption = None,
     samples: SamplesOption = None,
+    psms: PsmsOption = None,
 ) -> None:
     """Query a dataset with DuckDB's SQL.
 
@@ -54,14 +56,14 @@ def sql(
     if definitions:
         if form is not None or verbatim:
             raise UsageError("--definitions writes SQL. Leave out --format and --verbatim.")
-        with opened(out, runs, samples) as dataset:
+        with opened(out, runs, samples, psms) as dataset:
             _write_text(dataset.definitions(), output)
         return
     destination, text = (
         Output.chosen(form, output, verbatim, Format.TABLE),
         _query_text(query, file),
     )
-    with opened(out, runs, samples) as dataset, (queries := dataset.queries()).explaining():
+    with opened(out, runs, samples, psms) as dataset, (queries := dataset.queries()).explaining():
         if (relation := queries.sql(arguments.text("The query", text))) is not None:
             # Told of the limit, DuckDB keeps only that many rows while it sorts.
             if destination.most_rows and relation.type != "EXPLAIN_RELATION":

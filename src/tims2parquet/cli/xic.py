@@ -43,7 +43,12 @@ def xic(
     with opened(out, runs, samples) as dataset:
         queries = dataset.queries()
         extract = chromatograms.quantities if quantify else chromatograms.traces
-        rows = extract(queries, wanted, shared.one_or_all(mz), targets)
+        listed = None
+        if targets is not None:
+            from tims2parquet.analysis.targets.identified import as_target_list
+
+            listed = as_target_list(targets, queries.snapshot)
+        rows = extract(queries, wanted, shared.one_or_all(mz), listed)
         if samples is not None:
             rows = annotated(rows, queries.fetch("FROM samples"))
         destination.write(rows)

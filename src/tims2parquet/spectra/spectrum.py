@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
+import pyarrow as pa
 
 from tims2parquet import spectrl
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.calibration import mz_from_index
 from tims2parquet.core.limits import MAX_TOF_INDEX
+from tims2parquet.core.traces import has_unit_resolution
 from tims2parquet.errors import QueryError, UsageError
 from tims2parquet.spectra.data import SpectrumData
 from tims2parquet.spectra.describing import describe
@@ -47,6 +49,11 @@ class Spectrum(SpectrumData):
             return self.row[name]
         raise AttributeError(f"a Spectrum has no attribute {name!r}")
 
+    @property
+    def peptide(self) -> str | None:
+        """Its best match in the dataset's `psms`, in ProForma with the charge, if it has one."""
+        return self.row.get("peptide")
+
     def __len__(self) -> int:
         return len(self.mz)
 
@@ -79,6 +86,39 @@ class Spectrum(SpectrumData):
         mz_from_index(self.frame_row["mz_model"], self.frame_row["mz_parameters"], mz)
         own_mobility = None if self.mobility is None else mobilities[keys % step]
         return replace(self, mz=mz, intensity=intensity, mobility=own_mobility, tof=tof)
+
+    def annotate(
+        self, peptide: str | None = None, ppm: float | None = None, *, da: float | None = None
+    ) -> pa.Table:
+        """Each peak's `mz` and `intensity`, with the `ion` and `error_ppm` of b and y ions.
+
+        Each ion labels the strongest peak in its window. Other peaks have NULL. Take a spectrum
+        with `centroid=True`, since a point of a profile is only near the centre of its peak.
+
+        Args:
+            peptide: ProForma, such as "PEPM[Oxidation]K/2". By default the spectrum's match in
+                `psms`. Without a charge, the precursor's is taken.
+            ppm: Half the window's width in ppm. By default 20, or 0.5 m/z units on a quadrupole.
+            da: Half the window's width in m/z units, in place of `ppm`.
+
+        Example:
+            >>> spectrum.annotate("PEPTIDEK/2").column_names
+            ['mz', 'intensity', 'ion', 'error_ppm']
+        """
+        from tims2parquet.spectra import annotating
+
+        if (peptide := self.peptide if peptide is None else peptide) is None:
+            raise UsageError(
+                f"No peptide is known for {self.native_id} of {self.run}. Give one, or open the "
+                "dataset with search results that identify this spectrum."
+            )
+        if ppm is None and da is None and has_unit_resolution(self.run_row["analyser"]):
+            da = annotating.UNIT_TOLERANCE
+        charge = (self.precursor_charge or annotating.USUAL_CHARGE) * (
+            -1 if self.polarity == "-" else 1
+        )
+        ions = annotating.fragments_of(peptide, charge)
+        return annotating.annotate(self.mz, self.intensity, ions, ppm, da)
 
     def to_spectrl(self) -> spectrl.Spectrum:
         """The spectrum with its PSI-MS description, ready for `spectrl.encode`.

@@ -25,8 +25,6 @@ MOST_Q_VALUE = 0.01
 
 def as_target_list(source: Any, snapshot: Snapshot) -> Any:
     """A target for each precursor that a search identified. Any other list stays what it is."""
-    if source is None:
-        return None
     if not _is_result(file := files.as_written(source)):
         sheet = read_sheet(source, lambda name: names_ions(name) or names_peptides(name), NEEDED)
         if not _is_result(file := files.of_sheet(sheet)):
