@@ -1,19 +1,23 @@
 """Intensity over m/z and mobility, and the isolation windows that belong on such a map."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import Range
 from tims2parquet.core.arrays import arrow, numbers, scalar, viewed
 from tims2parquet.core.mobility import Mobilities
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import QueryError, UsageError
 from tims2parquet.sql.constants import constant
 from tims2parquet.sql.queries import Queries
-from tims2parquet.store.runs import StoredRun
+from tims2parquet.store.runs import OpenFile, StoredRun
 
 _MOST_BINS = 4096
 
@@ -25,13 +29,21 @@ WITH isolating AS (
     WHERE ms_level = 2 AND rt >= {span}[1] AND if({level} = 2, rt <= {span}[2], rt < (
         SELECT coalesce(min(rt), 'inf') FROM frames WHERE ms_level = 1 AND rt > {span}[2]
     ))
+), measured AS (
+    SELECT window_group, window_number,
+           coalesce(min(spectrum) FILTER (rt >= {span}[1]), max(spectrum)) AS spectrum
+    FROM spectra WHERE window_group IS NOT NULL GROUP BY ALL
 ), boxes AS (
     SELECT window_group, if(scan_end - scan_begin > 1, window_number, 0) AS part, scan_begin,
-           mz_lower, mz_upper, mobility_lower, mobility_upper
-    FROM windows WHERE {level} = 1 OR window_group IN (SELECT window_group FROM isolating)
+           mz_lower, mz_upper, mobility_lower, mobility_upper,
+           coalesce(spectrum, of_band) AS spectrum
+    FROM windows LEFT JOIN measured USING (window_group, window_number) LEFT JOIN (
+        SELECT window_group, spectrum AS of_band FROM measured WHERE window_number IS NULL
+    ) USING (window_group)
+    WHERE {level} = 1 OR window_group IN (SELECT window_group FROM isolating)
     UNION ALL
     SELECT NULL, min(spectrum), 0, isolation_mz - isolation_width / 2,
-           isolation_mz + isolation_width / 2, mobility_lower, mobility_upper
+           isolation_mz + isolation_width / 2, mobility_lower, mobility_upper, min(spectrum)
     FROM spectra
     WHERE window_group IS NULL AND isolation_width + mobility_lower IS NOT NULL AND spectrum IN (
         SELECT spectrum FROM selections WHERE frame IN (SELECT frame FROM isolating)
@@ -39,9 +51,17 @@ WITH isolating AS (
     GROUP BY ALL
 )
 SELECT dense_rank() OVER (ORDER BY window_group, part) AS outline,
-       mz_lower, mz_upper, mobility_lower, mobility_upper
+       mz_lower, mz_upper, mobility_lower, mobility_upper, spectrum
 FROM boxes ORDER BY outline, scan_begin
 """
+
+
+class Points(NamedTuple):
+    frame: NDArray[np.int32]
+    #: Without meaning in frames that have no mobility.
+    scan: NDArray[np.int32]
+    mz: NDArray[np.float64]
+    intensity: NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -84,17 +104,13 @@ def heatmap(queries: Queries, view: View) -> pa.Table:
     between_scans = np.convolve(np.pad(axis, 1, "reflect", reflect_type="odd"), [0.5, 0.5], "valid")
     edges = between_scans[np.append(np.arange(begin, end, step), end)]
 
-    lower, upper = mz_edges[0], mz_edges[-1]
-    cells = queries.fetch(
-        f"SELECT (scan - {begin}) // {step} AS row, sum(intensity) AS intensity, "
-        f"least({view.bins[0] - 1}, floor((mz - {constant(lower)}) "
-        f"* {constant(view.bins[0] / (upper - lower))}))::INTEGER AS col "
-        f"FROM _points_within(NULL::VARCHAR[], {first['ms_level']}, {constant([lower, upper])}, "
-        f"NULL::DOUBLE[]) WHERE scan >= {begin} AND scan < {end} "
-        f"AND frame IN (SELECT unnest({frames['frame'].to_pylist()}::INTEGER[])) GROUP BY ALL"
-    )
-    image = np.zeros((len(edges) - 1, view.bins[0]))
-    image[viewed(cells["row"]), viewed(cells["col"])] = viewed(cells["intensity"])
+    lower, upper, columns = mz_edges[0], mz_edges[-1], view.bins[0]
+    image = np.zeros((len(edges) - 1, columns))
+    for _, scan, mz, intensity in points_within(run, frames, lower, upper):
+        column = ((mz - lower) * (columns / (upper - lower))).astype(np.int64).clip(max=columns - 1)
+        is_shown = (scan >= begin) & (scan < end)
+        cell = (scan - begin) // step * columns + column
+        np.add.at(image.reshape(-1), cell[is_shown], intensity[is_shown])
     if edges[0] > edges[-1]:
         image, edges = image[::-1], edges[::-1]
     mz_lower, mobility_lower = np.meshgrid(mz_edges[:-1], edges[:-1])
@@ -123,14 +139,43 @@ def heatmap(queries: Queries, view: View) -> pa.Table:
 
 
 def isolation_windows(queries: Queries, rt: Range | None, ms_level: int) -> pa.Table:
+    return isolations(queries, rt, ms_level).drop_columns("spectrum")
+
+
+def isolations(queries: Queries, rt: Range | None, ms_level: int) -> pa.Table:
+    """The isolation windows, each with the first `spectrum` that it gave from that time on."""
     return queries.fetch(_BOXES.format(span=constant(arguments.closed(rt)), level=ms_level))
+
+
+def points_within(run: StoredRun, frames: pa.Table, lower: float, upper: float) -> Iterator[Points]:
+    """The points of some rows of `frames` in a range of m/z, from only the tiles that hold them."""
+    ids, files = viewed(frames["frame"]), np.array(frames["peak_file"].to_pylist(), object)
+    for name in filter(None, dict.fromkeys(files)):
+        with run.open("peaks", name) as file:
+            tiles = [
+                tile
+                for tile, (least, most) in enumerate(file.bounds("mz"))
+                if least <= upper and most >= lower
+            ]
+            read = partial(_tile_points, file, ids[files == name], lower, upper)
+            yield from map_in_order(read, tiles) if len(tiles) > 2 else map(read, tiles)
+
+
+def _tile_points(
+    file: OpenFile, ids: NDArray[np.int32], lower: float, upper: float, tile: int
+) -> Points:
+    frame, scan, mz, intensity = map(viewed, file.read([tile], list(Points._fields)).columns)
+    rows = np.flatnonzero((frame >= ids.min()) & (frame <= ids.max()))
+    rows = rows[(mz[rows] >= lower) & (mz[rows] <= upper)]
+    rows = rows[np.isin(frame[rows], ids)]
+    return Points(frame[rows], scan[rows], mz[rows], intensity[rows])
 
 
 def _chosen_frames(run: StoredRun, view: View) -> pa.Table:
     if run.row["mobility_unit"] is None:
         raise QueryError(f"{run.name} has no ion mobility. Plot a spectrum or a chromatogram.")
     names = ["frame", "rt", "ms_level", "skipped", "tic", "mz_lower", "mz_upper", "scan_count"]
-    frames = run.read("frames", [*names, "mobility_calibration", "mobility_factor"])
+    frames = run.read("frames", [*names, "mobility_calibration", "mobility_factor", "peak_file"])
     (start, end), times, levels = (
         arguments.closed(view.rt),
         viewed(frames["rt"]),

@@ -1,0 +1,1 @@
+"""The quality report: one HTML file that needs nothing else."""
