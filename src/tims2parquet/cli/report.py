@@ -15,6 +15,7 @@ def report(
     output: Annotated[Path, typer.Option("-o", "--output", metavar="FILE", help="An .html file.")],
     runs: shared.RunsOption = None,
     samples: shared.SamplesOption = None,
+    psms: shared.PsmsOption = None,
     color_by: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="The column of --samples that colours runs at first."),
@@ -35,6 +36,6 @@ def report(
     from tims2parquet.export.saving import replacing
     from tims2parquet.viewer.report import page
 
-    with opened(out, runs, samples) as dataset, replacing(output) as path:
+    with opened(out, runs, samples, psms) as dataset, replacing(output) as path:
         unit = rt_unit.value if rt_unit else None
         path.write_text(page.report(dataset, targets, unit, color_by), "utf-8")

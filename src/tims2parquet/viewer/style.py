@@ -37,7 +37,7 @@ def count_format() -> CustomJSTickFormatter:
 def plot(x_label: str = "", y_label: str = "", **options: Any) -> Any:
     """A plot without a toolbar or tools."""
     defaults = {"tools": "", "toolbar_location": None, "outline_line_color": None}
-    made: Any = figure(x_axis_label=x_label, y_axis_label=y_label, **defaults | options)
+    made = figure(x_axis_label=x_label, y_axis_label=y_label, **defaults | options)
     made.axis.update(
         axis_label_text_font=FONT,
         axis_label_text_font_size="12px",

@@ -55,7 +55,7 @@ def calibrant_figures(run: StoredRun, frames: pa.Table) -> dict[str, float]:
     """The columns of the calibrants that are present. `frames` are the run's readable ones."""
     if run.manifest.has_unit_resolution or run.row["maldi_spots"]:
         return {}
-    figures = {}
+    figures: dict[str, float] = {}
     for polarity in "+-":
         is_survey = np.array(frames["polarity"].to_pylist()) == polarity
         survey = frames.filter(arrow(is_survey & (viewed(frames["ms_level"]) == 1)))
@@ -117,8 +117,10 @@ def _measure(run: StoredRun, frames: pa.Table, calibrant: Calibrant) -> dict[str
         float(np.median(np.bincount(rows, intensity * axis)[totals > 0] / totals[totals > 0]))
         for axis in places.T
     )
-    found = {calibrant.mobility_column: calibrant.mobility * (1 + each) for each in shift}
-    return found | {calibrant.error_column: error}
+    found = {calibrant.error_column: error}
+    if has_mobility:
+        found[calibrant.mobility_column] = calibrant.mobility * (1 + shift[0])
+    return found
 
 
 def _is_within(places: NDArray[np.float64], half_widths: NDArray[Any]) -> NDArray[np.bool_]:

@@ -3,12 +3,11 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.quality.calibrants import CALIBRANTS, calibrant_figures
 from tims2parquet.analysis.quality.survey import Survey, dropouts, readable_frames, survey_of
-from tims2parquet.core.arrays import arrow, numbers, viewed
+from tims2parquet.core.arrays import numbers, viewed
 from tims2parquet.store.runs import StoredRun
 
 _OF_RUN = ["acquired_at", "instrument_serial", "method", "acquisition", "polarities", "peak_count"]

@@ -20,6 +20,18 @@ _measured: WeakKeyDictionary[Manifest, RunFigures] = WeakKeyDictionary()
 _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
+# A run that the results do not name was perhaps not searched, so it gets no counts.
+_IDENTIFIED = """
+SELECT run, count(*) FILTER (is_accepted) AS psm_count,
+       count(DISTINCT peptide) FILTER (is_accepted) AS peptide_count,
+       median(mz_error_ppm) FILTER (is_accepted) AS psm_error_ppm
+FROM (
+    SELECT run, peptide, mz_error_ppm,
+           is_decoy IS NOT TRUE AND coalesce(q_value <= 0.01, true) AS is_accepted
+    FROM psms
+) GROUP BY run
+"""
+
 
 def figures_of(run: StoredRun) -> RunFigures:
     if run.manifest not in _measured:
@@ -32,6 +44,9 @@ def qc(queries: Queries, quantities: pa.Table | None = None) -> pa.Table:
     runs = queries.snapshot.runs
     figures = dict(zip(runs, map_in_order(figures_of, runs.values()), strict=True))
     rows = [dict(each.values) for each in figures.values()]
+    if "psms" in queries.definitions.tables:
+        identified = {row["run"]: row for row in queries.fetch(_IDENTIFIED).to_pylist()}
+        rows = [row | identified.get(row["run"], {}) for row in rows]
     peaks = None if quantities is None else strongest_peaks(quantities)
     for group in by_method(rows):
         if peaks is not None:

@@ -91,7 +91,9 @@ class Charts:
                 charts += self._trend(f"{column}_{number}", named, values, [False] * len(values))
         return charts
 
-    def _trend(self, key: str, figure: Figure, values: list[Any], flagged: list[bool]) -> list[Chart]:
+    def _trend(
+        self, key: str, figure: Figure, values: list[Any], flagged: list[bool]
+    ) -> list[Chart]:
         """One chart, or none if the figure says nothing about these runs."""
         known = np.array([value for value in values if value is not None], np.float64)
         if len(known) < 2 or not known.any():
@@ -131,7 +133,9 @@ class Charts:
         charts = []
         for number, (title, group) in enumerate([*titled, ("Other runs" if own else "", others)]):
             # Flagged runs are drawn last, so that they lie on top.
-            rows = sorted((r for r in group if len(r["survey"].rt) > 1), key=lambda r: bool(r["flags"]))
+            rows = sorted(
+                (r for r in group if len(r["survey"].rt) > 1), key=lambda r: bool(r["flags"])
+            )
             if not rows:
                 continue
             source = self._source_of(

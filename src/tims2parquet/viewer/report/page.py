@@ -64,7 +64,7 @@ def report(
         made=datetime.now(UTC),
         bokeh=Markup(Resources("inline", components=["bokeh"], log_level="warn").render_js()),
         script=Markup(script),
-        places={key: Markup(place) for key, place in dict(places).items()},  # type: ignore[arg-type]
+        places={key: Markup(place) for key, place in dict(places).items()},
         charts=charts,
         rows=rows,
         cells=cells,
