@@ -455,6 +455,29 @@ class Dataset:
         span, level = arguments.bounds("rt", rt), arguments.level(ms_level) or 1
         return self._answer(self.run_name(run), lambda q: maps.isolation_windows(q, span, level))
 
+    def qc(self, *, targets: Any = None, runs: Runs = None, rt_unit: str | None = None) -> pa.Table:
+        """The quality figures of each run, with the `reasons` for which it needs attention.
+
+        Runs are compared with the chosen runs of the same method. docs/report.md lists the columns.
+
+        Args:
+            targets: A list of standards, as for `quantify`, for the `target` columns.
+            runs: One run or several. By default, all.
+            rt_unit: "s" or "min", for the times in `targets` that state no unit.
+
+        Example:
+            >>> ds.qc()["reasons"].to_pylist()
+            [[], [], [], []]
+        """
+        from tims2parquet.analysis.quality.table import qc
+
+        if targets is None and rt_unit is not None:
+            raise arguments.refusal("rt_unit", rt_unit, "It is for a target list. Leave it out")
+        peaks = (
+            None if targets is None else self.quantify(targets=targets, runs=runs, rt_unit=rt_unit)
+        )
+        return self._answer(runs, lambda queries: qc(queries, peaks))
+
     def spectrum(
         self, run: str, spectrum: int | str, *, mobility: bool = False, centroid: bool = False
     ) -> "Spectrum":
@@ -665,7 +688,7 @@ class Dataset:
         views = {"samples": self._samples.view(snapshot)} if self._samples else {}
         if self._psms:
             views["psms"] = self._psms.view(snapshot, runs is None and self._only is None)
-        return Queries(self._catalog, Definitions(snapshot, views))
+        return Queries(self._catalog, Definitions(snapshot, views, {"qc": _qc_view}))
 
     def close(self) -> None:
         """Release DuckDB's memory and temporary files now, instead of at garbage collection.
@@ -735,6 +758,12 @@ def _listed(queries: Queries, targets: Any) -> Any:
     from tims2parquet.analysis.targets.identified import as_target_list
 
     return as_target_list(targets, queries.snapshot)
+
+
+def _qc_view(queries: Queries) -> str:
+    from tims2parquet.analysis.quality.table import qc_view
+
+    return qc_view(queries)
 
 
 def _callers_variables() -> dict[str, Any]:

@@ -9,10 +9,22 @@ from difflib import get_close_matches
 import typer
 
 from tims2parquet._version import __version__
-from tims2parquet.cli import convert, decode, demo, export, inspect, plot, sql, tokens, xic
+from tims2parquet.cli import (
+    convert,
+    decode,
+    demo,
+    export,
+    inspect,
+    plot,
+    report,
+    sql,
+    terminal,
+    tokens,
+    view,
+    xic,
+)
 from tims2parquet.cli.signals import stopping_on_signals
 from tims2parquet.cli.startup import start_quickly
-from tims2parquet.cli.terminal import report
 from tims2parquet.errors import Tims2ParquetError, UsageError
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
@@ -27,6 +39,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "tokens": tokens.tokens,
     "decode": decode.decode,
     "plot": plot.plot,
+    "report": report.report,
+    "view": view.view,
 }
 
 app = typer.Typer(
@@ -57,17 +71,19 @@ def main(arguments: list[str] | None = None) -> None:
         with stopping_on_signals():
             app(_with_command(given), prog_name="tims2parquet")
     except UsageError as error:
-        report("Error", error)
+        terminal.report("Error", error)
         sys.exit(_WRONG_USAGE)
     except Tims2ParquetError as error:
-        report("Error", error)
+        terminal.report("Error", error)
         sys.exit(_FAILED)
     except BrokenPipeError:
         # The reader, such as `head`, has all that it wants. Python would flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_FAILED)
     except OSError as error:
-        report("Error", f"{error}. Check the path, its permissions and the drive's free space.")
+        terminal.report(
+            "Error", f"{error}. Check the path, its permissions and the drive's free space."
+        )
         sys.exit(_FAILED)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)

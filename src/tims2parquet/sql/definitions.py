@@ -1,7 +1,7 @@
 """The statements that define a snapshot's views and macros, and which of them a query needs."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from typing import Any
 
@@ -22,15 +22,23 @@ def words_in(sql: str) -> set[str]:
 
 
 class Definitions:
-    """`extra_views` has the statement of each view that comes from a user's file."""
+    """`extra_views` has the statement of each view that comes from a user's file.
 
-    def __init__(self, snapshot: Snapshot, extra_views: Mapping[str, str]) -> None:
-        self.snapshot = snapshot
+    Each of `computed_views` takes work, and makes its statement from the `Queries` that names it.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        extra_views: Mapping[str, str],
+        computed_views: Mapping[str, Callable[[Any], str]] | None = None,
+    ) -> None:
+        self.snapshot, self.computed_views = snapshot, computed_views or {}
         self.statements = macros() | views.derived_views(snapshot) | dict(extra_views)
 
     @property
     def tables(self) -> list[str]:
-        names = [*views.STORED, *self.statements]
+        names = {*views.STORED, *self.statements, *self.computed_views}
         return sorted(name for name in names if name[0] != "_" and not self.is_macro(name))
 
     @property

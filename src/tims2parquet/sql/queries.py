@@ -1,18 +1,23 @@
 """SQL on one snapshot. This is all that the layers above need of DuckDB."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
+from copy import copy
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from tims2parquet.errors import QueryError
-from tims2parquet.sql.definitions import Definitions
+from tims2parquet.sql.definitions import Definitions, words_in
 
 if TYPE_CHECKING:
     import duckdb
 
     from tims2parquet.sql.catalog import Catalog
+
+# Neither text nor a comment names a view. A quoted name is matched so that its quotes stay paired.
+_NOT_NAMES = re.compile(r"""("[^"]*")|'[^']*'|--[^\n]*|/\*.*?\*/""", re.S)
 
 
 class Queries:
@@ -35,12 +40,20 @@ class Queries:
         self, query: str, parameters: Any = None, variables: Mapping[str, Any] | None = None
     ) -> "duckdb.DuckDBPyRelation":
         """A user's query, which may name a dataframe among `variables` as a table."""
-        return self._catalog().sql(self.definitions, query, parameters, variables or {})
+        return self._catalog().sql(self._with_computed(query), query, parameters, variables or {})
 
     def whole(self, table: str) -> "duckdb.DuckDBPyRelation":
         if table not in (known := self.definitions.tables):
             raise QueryError(f"There is no table {table!r}. The tables are: {', '.join(known)}.")
         return self.sql(f"FROM {table}")
+
+    def _with_computed(self, query: str) -> Definitions:
+        """The definitions, with those of the computed views that a user's query names."""
+        definitions, words = copy(self.definitions), words_in(_NOT_NAMES.sub(r" \1", query))
+        definitions.statements = definitions.statements | {
+            name: make(self) for name, make in definitions.computed_views.items() if name in words
+        }
+        return definitions
 
     def connection(self) -> "duckdb.DuckDBPyConnection":
         return self._catalog().connection(self.definitions)

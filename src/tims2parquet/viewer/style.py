@@ -38,21 +38,23 @@ def plot(x_label: str = "", y_label: str = "", **options: Any) -> Any:
     """A plot without a toolbar or tools."""
     defaults = {"tools": "", "toolbar_location": None, "outline_line_color": None}
     made = figure(x_axis_label=x_label, y_axis_label=y_label, **defaults | options)
-    made.axis.update(
-        axis_label_text_font=FONT,
-        axis_label_text_font_size="12px",
-        axis_label_text_font_style="normal",
-        axis_label_text_color=MUTED,
-        axis_label_standoff=4,
-        major_label_text_font=FONT,
-        major_label_text_font_size="11px",
-        major_label_text_color=MUTED,
-        axis_line_color=UNKNOWN,
-        major_tick_line_color=UNKNOWN,
-        major_tick_in=0,
-        major_tick_out=4,
-        minor_tick_line_color=None,
-    )
+    look = {
+        "axis_label_text_font": FONT,
+        "axis_label_text_font_size": "12px",
+        "axis_label_text_font_style": "normal",
+        "axis_label_text_color": MUTED,
+        "axis_label_standoff": 4,
+        "major_label_text_font": FONT,
+        "major_label_text_font_size": "11px",
+        "major_label_text_color": MUTED,
+        "axis_line_color": UNKNOWN,
+        "major_tick_line_color": UNKNOWN,
+        "major_tick_in": 0,
+        "major_tick_out": 4,
+        "minor_tick_line_color": None,
+    }
+    for axis in made.axis:
+        axis.update(**look)
     made.xgrid.visible = False
     made.ygrid.grid_line_color = "#eef1f5"
     return made

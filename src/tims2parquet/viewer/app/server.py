@@ -40,7 +40,7 @@ class _Refusal(RequestHandler):
         self.finish("Open the whole address that `tims2parquet view` printed, with its key.\n")
 
 
-class _Guarded(BokehTornado):
+class _Guarded(BokehTornado):  # type: ignore[misc]
     """Every request passes through `find_handler`, those for scripts and the WebSocket too."""
 
     def find_handler(self, request: HTTPServerRequest, **options: Any) -> Any:

@@ -64,7 +64,7 @@ class Session:
             traces=TRACES,
             has_psms="psms" in dataset.queries().definitions.tables,
         )
-        request: Any = document.session_context.request  # type: ignore[union-attr]
+        request: Any = document.session_context.request
         self._open(request.arguments)
 
     def change(self, **values: Any) -> None:

@@ -56,14 +56,14 @@ class SpectrumPanel(Panel):
             "y_offset": -2,
         }
         lettering |= {"text_font_size": "11px"}
-        plot.text(
-            "mz", "intensity", "text", source=self._labels, color=style.MUTED, **lettering
-        )
+        plot.text("mz", "intensity", "text", source=self._labels, color=style.MUTED, **lettering)
         self._ions = ColumnDataSource({name: [] for name in _ION_COLUMNS}, name="ions")
         of_ions = {"source": self._ions, "color": "colour"}
         ions = plot.segment("mz", 0, "mz", "intensity", line_width=2, **of_ions)
         plot.text("mz", "intensity", "ion", **of_ions, **lettering)
-        plot.add_tools(HoverTool(renderers=[ions], tooltips="@ion: @error_ppm{0.0} ppm", attachment="above"))
+        plot.add_tools(
+            HoverTool(renderers=[ions], tooltips="@ion: @error_ppm{0.0} ppm", attachment="above")
+        )
         self.add_zoom("width")
         tooltip = "m/z @mz{0.0000}: @intensity{0,0}"
         plot.add_tools(HoverTool(renderers=[self._drawn], tooltips=tooltip, limit=1))
