@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from tims2parquet.cli.parameters import ThreadsOption
+from tims2parquet.cli.startup import expanded
 from tims2parquet.core.options import PressureCompensation
+from tims2parquet.core.urls import refuse_url
 from tims2parquet.errors import UsageError
 
 
@@ -21,7 +23,7 @@ def convert(
             metavar="SOURCE... OUT",
             readable=False,
             help="A SOURCE is a .d folder, a file in one, or a folder that holds runs at any "
-            "depth. OUT is the dataset's folder.",
+            "depth. OUT is the dataset's folder, or s3://bucket/prefix.",
         ),
     ],
     pressure_compensation: Annotated[
@@ -56,7 +58,9 @@ def convert(
     ] = None,
 ) -> None:
     """Convert runs into a dataset. Runs that it already has are skipped."""
+    paths = expanded(paths)
     if len(paths) < 2:
+        refuse_url(paths[0], "The only argument", "Convert with `tims2parquet SOURCE... OUT`")
         raise UsageError(
             f"Only {paths[0]} was given. Convert with `tims2parquet SOURCE... OUT`, or see "
             "`tims2parquet --help` for the other commands."

@@ -8,6 +8,7 @@ import typer
 
 from tims2parquet.cli.terminal import plain
 from tims2parquet.core.formats import Format
+from tims2parquet.core.urls import as_typed
 
 _PEAKS_A_RUN = 500_000
 _QUERY = """SELECT run, ms_level, count(*) AS peaks, round(min(mz)) AS lowest_mz,
@@ -33,13 +34,14 @@ def demo(
     from tims2parquet.errors import DatasetError
     from tims2parquet.inspection.info import info
     from tims2parquet.simulate import simulate_cohort
-    from tims2parquet.store.opening import is_dataset, open_publisher
+    from tims2parquet.store.opening import open_publisher
 
-    open_publisher(out, {}).require_safe_place()
-    for row in info(out)["runs"] if is_dataset(out) else []:
+    publisher, place = open_publisher(out, {}), as_typed(out)
+    publisher.require_safe_place()
+    for row in info(out)["runs"] if publisher.store.is_dataset() else []:
         if not (row["sample_name"] or "").startswith("Simulated"):
             raise DatasetError(
-                f"{out} already holds {row['run']}, and simulated runs must not join real ones. "
+                f"{place} already holds {row['run']}, and simulated runs must not join real ones. "
                 "Give a new folder."
             )
     print(
@@ -48,11 +50,11 @@ def demo(
     with TemporaryDirectory(dir=scratch_folder()) as folder:
         simulate_cohort(folder, peaks=_PEAKS_A_RUN)
         convert_with_progress([Path(folder)], out)
-        if not (out / "samples.csv").exists():
+        if not publisher.store.is_remote and not (out / "samples.csv").exists():
             shutil.copy(Path(folder, "samples.csv"), out)
     with open_dataset(out) as dataset:
-        print(plain(f'\n$ tims2parquet sql {out} "{_QUERY}"'))
+        print(plain(f'\n$ tims2parquet sql {place} "{_QUERY}"'))
         Output(Format.TABLE).write(pa.table(dataset.sql(_QUERY)).to_reader())
-        print(plain(f'\n$ tims2parquet tokens {out} --top-n 20 --sql "{_STRONGEST}"'))
+        print(plain(f'\n$ tims2parquet tokens {place} --top-n 20 --sql "{_STRONGEST}"'))
         Output(Format.CSV).write(dataset.tokens(_STRONGEST, top_n=20))
     print("\nThe data is simulated. `tims2parquet decode TOKEN` shows what the token holds.")

@@ -9,8 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from tims2parquet.cli.parameters import ReportFormat, RunsOption, ThreadsOption
+from tims2parquet.cli.startup import expanded
 from tims2parquet.cli.terminal import one_line, plain
 from tims2parquet.core.formats import Format
+from tims2parquet.core.urls import as_typed
 
 PathArgument = Annotated[
     Path, typer.Argument(metavar="PATH", readable=False, help="A raw run or a dataset.")
@@ -71,10 +73,12 @@ def check(
     """
     from tims2parquet.inspection.check import check as examine
 
-    findings = examine(path, sources or (), runs=runs, threads=threads)
+    findings = examine(path, expanded(sources or []), runs=runs, threads=threads)
     errors = sum(finding.severity == "error" for finding in findings)
     if as_json or form is ReportFormat.JSON:
-        _print_json({"path": str(path), "ok": not errors, "findings": [*map(asdict, findings)]})
+        _print_json(
+            {"path": as_typed(path), "ok": not errors, "findings": [*map(asdict, findings)]}
+        )
     else:
         for finding in findings:
             print(one_line(f"{finding.severity}: {finding.message} [{finding.code}]"))
@@ -82,7 +86,7 @@ def check(
         tally = (
             f"{errors:,} error{'s' * (errors != 1)}, {warnings:,} warning{'s' * (warnings != 1)}"
         )
-        print(one_line(f"{path}: {tally if errors or warnings else 'OK'}"))
+        print(one_line(f"{as_typed(path)}: {tally if errors or warnings else 'OK'}"))
     if errors:
         raise typer.Exit(1)
 

@@ -15,6 +15,7 @@ from tims2parquet.conversion.cohort import convert
 from tims2parquet.conversion.outcomes import ConversionError, Observer, Outcome
 from tims2parquet.conversion.sources import left_behind_lines
 from tims2parquet.core.leftovers import removed_on_stop
+from tims2parquet.core.urls import as_typed
 
 _VERBS = {
     "planned": "to convert",
@@ -44,7 +45,10 @@ def convert_with_progress(sources: list[Path], out: Path, **options: Any) -> Non
                 print(one_line(f"{verb} {outcome.source} as {outcome.run}{reason}"))
         if outcomes:
             print(
-                one_line(f"{out}: {_tally(outcomes, observer.others)} in {observer.seconds:.1f} s"),
+                one_line(
+                    f"{as_typed(out)}: {_tally(outcomes, observer.others)} in "
+                    f"{observer.seconds:.1f} s"
+                ),
                 flush=True,
             )
 
@@ -118,6 +122,9 @@ class _Bar(Observer):
         self.progress.console.print(
             one_line(f"Waiting for another process to finish {runs[0]}{others}")
         )
+
+    def held_by(self, holder: str) -> None:
+        self.progress.console.print(one_line(f"It is held by {holder}"))
 
     def finished(self, outcome: Outcome) -> None:
         with self._lock:

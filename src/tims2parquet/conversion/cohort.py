@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,12 @@ from tims2parquet.conversion.workers import Workers, result_of, start_workers
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import AnyPath
 from tims2parquet.core.options import ReadOptions, thread_count
+from tims2parquet.core.urls import as_typed
 from tims2parquet.errors import DatasetError, RunError
 from tims2parquet.store.opening import open_publisher
-from tims2parquet.store.publishing import RunBusyError
+from tims2parquet.store.publishing import PATIENCE_SECONDS, RunBusyError, gave_up
 
-_RETRY_SECONDS = 0.5
+_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.5, 5
 
 
 def convert(
@@ -49,7 +50,7 @@ def convert(
     Args:
         sources: One path or several. Each is a `.d` folder, a file in one, or a folder that holds
             runs at any depth.
-        out: The dataset's folder. It is made if it does not exist.
+        out: The dataset's folder, or `s3://bucket/prefix`. It is made if it does not exist.
         pressure_compensation: Which tunnel pressure corrects Bruker's 1/K0: that of the first
             frame ("global"), that of each frame ("frame"), or "none".
         stored_counts: Keep Bruker's counts as stored, instead of scaling them by accumulation time.
@@ -61,7 +62,7 @@ def convert(
         overwrite: Convert every source again, and replace any run of the same name.
         name_depth: Name each run after this many of the last folders in its path.
         dry_run: Only say what would be done.
-        threads: How many threads convert. By default there is one for each core.
+        threads: How many threads convert. By default, one for each core, as memory allows.
         scheduler: A `distributed.Client`, or the address of a Dask scheduler, to convert on.
         observer: An `Observer` that is told of progress.
 
@@ -95,8 +96,8 @@ def convert(
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)
     except OSError as error:
         raise DatasetError(
-            f"Nothing can be converted into {out}: {error}. Check the drive's free space and "
-            "permissions."
+            f"Nothing can be converted into {as_typed(out)}: {error}. Check the drive's free "
+            "space and permissions."
         ) from None
     if any(outcome.status == "failed" for outcome in outcomes):
         raise ConversionError(outcomes)
@@ -126,33 +127,47 @@ def _convert_all(
         # A mistyped source should leave no empty dataset behind.
         if job.publisher.store.is_dataset() or not all(source.refusal for source in sources):
             job.publisher.prepare()
-        for source in sources:
-            if outcome := job.convert(source, None) if source.refusal else job.skip(source):
+        skips = job.publisher.store.map(job.skip, sources)
+        for source, skip in zip(sources, skips, strict=True):
+            if outcome := job.convert(source, None) if source.refusal else skip:
                 record(source, outcome)
         if not workers.is_remote:
             due = {source: sizes[source] for source in left()}
             with closing(convert_small_runs(job, due, threads)) as results:
                 for source, outcome in results:
                     record(source, outcome)
-        _convert_here(job, left(), workers, record)
         # Runs that another process holds come round again, in case that process dies.
-        if left():
-            job.observer.waiting([source.run for source in left()])
+        if holders := _convert_here(job, left(), workers, record):
+            job.observer.waiting([source.run for source in holders])
+            job.observer.held_by(next(iter(holders.values())))
+        progress = time.monotonic()
         while busy := left():
-            time.sleep(_RETRY_SECONDS)
-            _convert_here(job, busy, workers, record)
+            if (waited := time.monotonic() - progress) > PATIENCE_SECONDS:
+                for source, holder in holders.items():
+                    reason = gave_up(source.run, holder, PATIENCE_SECONDS)
+                    record(source, Outcome(source.run, source.path, "failed", reason))
+                break
+            time.sleep(min(_RETRY_SECONDS + waited / 20, _LONGEST_RETRY_SECONDS))
+            holders = _convert_here(job, busy, workers, record)
+            progress = progress if len(holders) == len(busy) else time.monotonic()
     return [outcomes[source] for source in sources]
 
 
 def _convert_here(
     job: Job, sources: list[Source], workers: Workers, record: Callable[[Source, Outcome], None]
-) -> None:
+) -> dict[Source, str]:
+    """Gives the sources whose runs are held by other processes, each with the holder."""
+    holders = {}
+
     def attempt(source: Source) -> None:
-        with suppress(RunBusyError):
+        try:
             outcome = job.convert(source, workers)
-            # A run that was cut short has not failed.
-            if outcome.status != "failed" or not workers.stopped.is_set():
-                record(source, outcome)
+        except RunBusyError as holder:
+            holders[source] = str(holder)
+            return
+        # A run that was cut short has not failed.
+        if outcome.status != "failed" or not workers.stopped.is_set():
+            record(source, outcome)
 
     coordinators = ThreadPoolExecutor(workers.runs_at_once)
     try:
@@ -164,6 +179,7 @@ def _convert_here(
         raise
     finally:
         coordinators.shutdown()
+    return {source: holders[source] for source in sources if source in holders}
 
 
 def _size(source: Source) -> int:

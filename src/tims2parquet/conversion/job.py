@@ -22,6 +22,7 @@ from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2P
 from tims2parquet.readers.discovery import locate
 from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
+from tims2parquet.store.base import BucketError
 from tims2parquet.store.publishing import Publisher, RunBusyError
 from tims2parquet.store.snapshots import RunFinder
 
@@ -101,6 +102,7 @@ class Job:
         folder, _ = locate(source.path)
         # Taken before reading, so that a source that grows meanwhile is redone the next time.
         stamp, state, index = source_stamp(folder), source_state(folder), index_checksum(folder)
+        self.publisher.require_distinct_name(source.run)
         old = self._rival(source)
         run = held.enter_context(open_with(folder, self.options))
         identity = identify(run) | {"source_stamp": stamp}
@@ -129,7 +131,7 @@ class Job:
         )
         self.publisher.publish(source.run, stage)
         # Without its note, the run is only compared with its source the next time.
-        with suppress(OSError):
+        with suppress(OSError, BucketError):
             self.publisher.note_source(source.run, self._note(row, state))
         return Outcome(source.run, source.path, "converted", reason, row["peak_count"], findings)
 
@@ -165,6 +167,8 @@ class Job:
             try:
                 converted = RunFinder(self.publisher.store).find(name)
                 is_same = converted is not None and has_same_values(converted, run, proceed)
+            except BucketError:
+                raise
             except DatasetError:
                 return "its files in the dataset are damaged"
         if is_same:
@@ -176,7 +180,7 @@ class Job:
         try:
             old = self.publisher.published_row(source.run)
         except DatasetError as error:
-            if self.overwrite and not isinstance(error, NewerFormatError):
+            if self.overwrite and not isinstance(error, NewerFormatError | BucketError):
                 return None
             raise
         return None if self.overwrite else old

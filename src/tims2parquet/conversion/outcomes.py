@@ -71,6 +71,10 @@ class Observer:
     def waiting(self, runs: list[str]) -> None:
         """All that is left are runs that other processes are converting."""
 
+    def held_by(self, holder: str) -> None:
+        """This says in words which process has the first of the runs that are waited for."""
+        logging.getLogger("tims2parquet").warning("Waiting for a run that is held by %r", holder)
+
     def finished(self, outcome: Outcome) -> None:
         for warning in outcome.warnings():
             logging.getLogger("tims2parquet").warning(warning)

@@ -11,11 +11,10 @@ from tims2parquet.readers.discovery import (
     find_runs,
     locate,
     real,
+    require_local,
     run_name,
 )
-from tims2parquet.store.layout import partition
-
-_LONGEST_FILE_NAME = 255
+from tims2parquet.store.layout import LONGEST_NAME, folded, partition
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ def find_sources(
     found: dict[tuple[str, Path], Source] = {}
     barren: list[Source] = []
     for path in paths:
+        require_local(path)
         others: dict[Path, str] = {}
         runs = list(find_runs(path, others))
         left_behind |= others
@@ -53,11 +53,11 @@ def find_sources(
     # Some file systems ignore letter case, and datasets travel between them.
     rivals = defaultdict(list)
     for source in found.values():
-        rivals[source.run.casefold()].append(source.path)
+        rivals[folded(source.run)].append(source.path)
     depths = {name: _depth_apart(paths) for name, paths in rivals.items() if len(paths) > 1}
     sources = []
     for source in found.values():
-        name = source.run.casefold()
+        name = folded(source.run)
         refusal = _clash(source, rivals[name], depths[name]) if name in depths else _unfit(source)
         sources.append(Source(source.run, source.path, refusal))
     return sources + list(dict.fromkeys(barren))
@@ -81,7 +81,7 @@ def _name(folder: Path, depth: int) -> str:
 def _depth_apart(rivals: list[Path]) -> int | None:
     """The least `name_depth` that gives each of these a name of its own."""
     for depth in range(2, max(len(absolute(path).parts) for path in rivals) + 1):
-        if len({_name(path, depth).casefold() for path in rivals}) == len(rivals):
+        if len({folded(_name(path, depth)) for path in rivals}) == len(rivals):
             return depth
     return None
 
@@ -100,7 +100,7 @@ def _clash(source: Source, rivals: list[Path], depth: int | None) -> str:
 def _unfit(source: Source) -> str:
     try:
         locate(source.path)
-        if len(partition(source.run).encode()) <= _LONGEST_FILE_NAME:
+        if len(partition(source.run).encode()) <= LONGEST_NAME:
             return ""
     except RunError as error:
         return str(error)

@@ -4,16 +4,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
-from threading import Event, Lock
+from threading import Event
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from tims2parquet.conversion.identity import source_stamp
+from tims2parquet.conversion.reopening import close_idle, reopened
 from tims2parquet.core.extras import import_extra
 from tims2parquet.core.options import ReadOptions, thread_count
-from tims2parquet.errors import RunError, UsageError
-from tims2parquet.readers.opening import open_with
+from tims2parquet.errors import UsageError
 from tims2parquet.store.publishing import Stage
 
 if TYPE_CHECKING:
@@ -25,7 +23,6 @@ _CONNECT_SECONDS = 15
 _WAKE_SECONDS = 0.2
 _RUNS_AT_ONCE_ON_A_CLUSTER = 8
 _GONE = ("closing", "closed")
-_opening = Lock()
 
 
 @dataclass(frozen=True)
@@ -79,6 +76,7 @@ def start_workers(threads: int | None, scheduler: Any) -> Iterator[Workers]:
             if isinstance(scheduler, str)
             else scheduler
         )
+        resources.callback(_close_sources, client)
         yield Workers(
             client.get_executor(pure=False), max(count, _RUNS_AT_ONCE_ON_A_CLUSTER), client
         )
@@ -92,6 +90,14 @@ def result_of(task: Future[Result], is_lost: Callable[[], bool] = lambda: False)
         with suppress(TimeoutError):
             task.exception(_WAKE_SECONDS)
     return task.result()
+
+
+def _close_sources(client: Any) -> None:
+    """On Windows, a run that a worker has open can be neither moved nor deleted."""
+    # A worker that cannot be reached closes them by itself a little later.
+    with suppress(Exception):
+        if client.status not in _GONE:
+            client.run(close_idle, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
 
 
 def _connect(address: str) -> Any:
@@ -113,22 +119,9 @@ def _remotely(
     stage: Stage,
     *arguments: Any,
 ) -> Any:
-    with _opening:
-        run = _reopened(path, options, stamp)
-    result = task(run, stage, *arguments)
+    with reopened(path, options, stamp) as run:
+        result = task(run, stage, *arguments)
     # Only the machine that wrote a file can flush it.
     for written in result.files:
         stage.flush(written)
     return result
-
-
-@lru_cache(maxsize=4)
-def _reopened(path: Path, options: ReadOptions, stamp: str) -> "Run":
-    run = open_with(path, options)
-    if source_stamp(path) != stamp:
-        run.close()
-        raise RunError(
-            f"{path} changed during its conversion. Convert it again when its acquisition or "
-            "copy has ended."
-        )
-    return run

@@ -1,10 +1,10 @@
 """The options of reading and converting, declared once."""
 
-import os
 from dataclasses import dataclass, fields
 from enum import StrEnum
 
 from tims2parquet.core import arguments
+from tims2parquet.core.resources import default_threads
 from tims2parquet.errors import UsageError
 
 
@@ -38,10 +38,5 @@ class ReadOptions:
 
 
 def thread_count(threads: int | None) -> int:
-    """The requested number of threads, or one for each core that this process may use."""
-    if threads is None:
-        # A cluster job may use fewer cores than its node has; only some systems can tell.
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
-    return arguments.whole("threads", threads)
+    """The requested number of threads, or as many as this process's cores and memory allow."""
+    return default_threads() if threads is None else arguments.whole("threads", threads)

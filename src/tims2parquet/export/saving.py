@@ -6,14 +6,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tims2parquet.core.leftovers import removed_on_stop
+from tims2parquet.core.urls import refuse_url
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.discovery import absolute, enclosing_run
+from tims2parquet.store.disk import rename
 from tims2parquet.store.local_places import enclosing_table
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Where to write. The file takes the place of `path` only if it is finished."""
+    refuse_url(path, "A file to write", "Write a local file, and upload it")
     if path.exists() and not (path.is_file() or path.is_dir()):
         # A pipe or a device has nothing to lose, and must stay what it is.
         yield path
@@ -24,7 +27,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with removed_on_stop(unfinished.unlink):
             yield unfinished
-            unfinished.replace(target)
+            rename(unfinished, target, replace=True)
     finally:
         unfinished.unlink(missing_ok=True)
 

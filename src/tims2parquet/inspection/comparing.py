@@ -27,7 +27,7 @@ from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import stream_points
-from tims2parquet.store.base import Store
+from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder
 
@@ -102,7 +102,7 @@ class _Names:
         try:
             run = self._finder.find(name)
             return run.row["source_fingerprint"] if run else None
-        except NewerFormatError:
+        except (NewerFormatError, BucketError):
             raise
         except DatasetError:
             # The check of that run's files reports it.

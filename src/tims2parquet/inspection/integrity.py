@@ -12,7 +12,7 @@ from tims2parquet.core import schema
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
 from tims2parquet.store import layout
-from tims2parquet.store.base import Store
+from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder, mixed_settings, resolve_runs
 
@@ -32,26 +32,46 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
     expected: list[_Expected] = []
     found: dict[str, StoredRun] = {}
     finished = set(names)
-    for name in names:
+
+    def examine(name: str) -> tuple[StoredRun | None, list[_Expected], list[Finding]]:
         try:
             if (run := finder.find(name)) is None:
                 finished.remove(name)
-            elif broken := _verify_list(store, run):
-                findings.append(broken)
-            else:
-                found[name], listed = run, _listed_files(run)
-                expected += listed
-                findings += _unlisted(store, run, {entry.key for entry in listed})
-        except NewerFormatError:
+                return None, [], []
+            if broken := _verify_list(store, run):
+                return None, [], [broken]
+            listed = _listed_files(run)
+            return run, listed, list(_unlisted(store, run, {entry.key for entry in listed}))
+        except (NewerFormatError, BucketError):
             raise
         except DatasetError as error:
             keys = store.run_files(layout.run_folder("runs", name))
             causes = filter(None, (_verify(store, _run_file(key)) for key in keys))
-            findings.append(next(causes, Finding("altered_file", "error", str(error))))
+            return None, [], [next(causes, Finding("altered_file", "error", str(error)))]
+
+    for run, listed, faults in store.map(examine, names):
+        found |= {run.name: run} if run else {}
+        expected += listed
+        findings += faults
+    findings += _twins(store, names)
     if conflict := mixed_settings(store, found):
         findings.append(Finding("mixed_options", "error", conflict))
     findings += filter(None, map_in_order(partial(_verify, store), expected, threads))
-    return [*(_outside_runs(store, finished) if runs is None else []), *findings]
+    findings = [*(_outside_runs(store, finished) if runs is None else []), *findings]
+    # A file manager can leave thousands, so the first stands for all.
+    clutter = [finding for finding in findings if finding.code == "system_file"]
+    return [finding for finding in findings if finding.code != "system_file"] + clutter[:1]
+
+
+def _twins(store: Store, names: list[str]) -> Iterator[Finding]:
+    seen: dict[str, str] = {}
+    for name in names:
+        if (twin := seen.setdefault(layout.folded(name), name)) != name:
+            message = (
+                f"{twin} and {name} in {store} would merge on Windows and macOS, which ignore "
+                "letter case. Change one with `tims2parquet rename`"
+            )
+            yield Finding("similar_names", "warning", message)
 
 
 def _run_file(key: str) -> _Expected:
@@ -88,6 +108,10 @@ def _verify(store: Store, expected: _Expected) -> Finding | None:
             return error("altered_file", "has changed since it was written")
     except OSError as cause:
         return error("unreadable_file", f"cannot be read: {cause.strerror or cause}")
+    except BucketError:
+        raise
+    except DatasetError:
+        return error("unreadable_file", "was replaced or removed while it was read")
     return None
 
 
@@ -95,11 +119,17 @@ def _unlisted(store: Store, run: StoredRun, listed: set[str]) -> Iterator[Findin
     listed |= {run.manifest.key, run.manifest.key_of("files")}
     for table in schema.TABLES.keys() - run.manifest.waiting:
         for key in sorted(store.keys_below(layout.run_folder(table, run.name))):
-            if key not in listed and not key.rpartition("/")[2].startswith("."):
+            if key not in listed:
                 yield _stray(store, key)
 
 
 def _stray(store: Store, key: str) -> Finding:
+    if layout.is_clutter(key):
+        message = (
+            "is a hidden or system file, and there may be more. They can stop a plain reader that "
+            "takes every file in a folder. Delete them, or use the patterns of docs/dataset.md"
+        )
+        return Finding("system_file", "warning", f"{store.locate(key)} {message}")
     message = "is no part of the dataset, yet engines may read it as one. Move it out"
     return Finding("unexpected_file", "error", f"{store.locate(key)} {message}")
 
@@ -110,17 +140,20 @@ def _outside_runs(store: Store, finished: set[str]) -> Iterator[Finding]:
         for name in sorted(store.names(table)):
             if run := layout.run_of(name):
                 orphans.add(run)
-            elif not name.startswith("."):
+            else:
                 yield _stray(store, layout.key(table, name))
     swapping = set(store.runs_in(layout.READY))
     for run in sorted(orphans - finished - swapping):
         message = (
             f"{run} has tables in {store} but its row in runs is missing, so it is not shown. "
-            "Convert it again, or delete its folders"
+            "Convert it again, or delete them with `tims2parquet remove`"
         )
         yield Finding("missing_file", "error", message)
     for run in sorted(swapping.union(store.runs_in(layout.STAGING))):
-        message = f"a conversion of {run} is running or was interrupted. Run it again to finish it"
+        message = (
+            f"a conversion of {run}, or another change to it, is running or was interrupted. Run "
+            "it again to finish it"
+        )
         is_harmless = run in finished and run not in swapping
         yield Finding("unfinished_run", "warning" if is_harmless else "error", message)
     if not finished:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 
+from tims2parquet.core.urls import refuse_url
 from tims2parquet.errors import RunError
 from tims2parquet.readers.foreign import is_trace, marked_format, named_format
 
@@ -33,6 +34,10 @@ def reading(path: Path) -> Iterator[None]:
         raise RunError(
             f"{path} cannot be read: {error}. Check its permissions and drive."
         ) from None
+
+
+def require_local(path: Path) -> None:
+    refuse_url(path, "A raw run", "Download it, or mount its storage, and give its folder")
 
 
 def entries(folder: Path) -> dict[str, Path]:
@@ -96,6 +101,7 @@ def enclosing_run(path: Path) -> Path | None:
 
 def locate(path: Path) -> tuple[Path, Kind]:
     """The folder and kind of the run at `path`, which may also be a file in the run."""
+    require_local(path)
     with reading(path):
         if not path.exists():
             raise RunError(f"{path} does not exist. Check the path.")

@@ -16,8 +16,9 @@ import duckdb
 import pyarrow as pa
 
 from tims2parquet.core.leftovers import scratch_folder
-from tims2parquet.errors import QueryError
+from tims2parquet.errors import DatasetError, QueryError
 from tims2parquet.sql import views
+from tims2parquet.sql.connecting import connect
 from tims2parquet.sql.definitions import SETTINGS, Definitions, Namespace, words_in
 from tims2parquet.store.base import Store
 from tims2parquet.store.snapshots import Snapshot
@@ -25,6 +26,8 @@ from tims2parquet.store.snapshots import Snapshot
 _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duckdb_\w+)\b", re.I)
 # DuckDB looks for an unknown table among the caller's variables, and says so if it finds no table.
 _NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
+# An error in reading a bucket comes back from DuckDB as text, with Python's stack after it.
+_OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket)Error: (s3://.*|SQL cannot.*)\n+At:")
 _NO_SAMPLES = "\n\nThe samples table comes from a sheet: add --samples FILE (samples= in Python)."
 
 #: A Python function on Arrow arrays, and the SQL types of its arguments and of its result.
@@ -43,7 +46,7 @@ class Catalog:
         self._store = store
         # DuckDB would spill into the working directory, which may be a run or a dataset.
         self._spill = scratch_folder() / os.urandom(8).hex()
-        self._database = duckdb.connect(config={"temp_directory": str(self._spill)})
+        self._database = connect(self._spill, store)
         self._database.execute(SETTINGS)
         self._shared = Namespace(self._cursor(), is_temporary=False)
         self._lock, self._of_thread = threading.Lock(), threading.local()
@@ -115,6 +118,9 @@ class Catalog:
                 if isinstance(error, OSError) and error.errno is not None:
                     raise
                 message = str(error).removeprefix("Invalid Input Error: ")
+                if ours := _OUR_ERROR.search(message):
+                    kind = QueryError if ours[1] == "Query" else DatasetError
+                    raise kind(ours[2]) from None
                 if variable := _NOT_A_DATAFRAME.match(message):
                     message = f"Table with name {variable[1]} does not exist!"
                     raise self._with_names(definitions, message) from None

@@ -2,9 +2,9 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,15 +14,31 @@ from tims2parquet.errors import CorruptDataError, DatasetError
 from tims2parquet.store import format_1, layout
 from tims2parquet.store.parquet import require_known_version
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_PIECE_BYTES = 2**24
+
+
+class BucketError(DatasetError):
+    """A bucket that cannot be reached or that refuses. It says nothing about the files there."""
+
 
 class FileState(NamedTuple):
     size: int
     #: Differs once another file has taken this one's name.
     stamp: Hashable
+    #: When it was written, in seconds by the storage's own clock.
+    modified: float
+    #: By this a bucket is asked for one version of a file.
+    etag: str = ""
 
 
 class Store(ABC):
     """The files of one dataset, by the keys of `layout`. It can be sent to another process."""
+
+    #: Whether each call is a request to a server.
+    is_remote = False
 
     @abstractmethod
     def locate(self, key: str = "") -> str:
@@ -42,7 +58,28 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, key: str) -> pa.NativeFile:
-        """A file for reading. It keeps its contents even if it is replaced meanwhile."""
+        """A file for reading. It never gives the contents of a file that replaces it."""
+
+    def states(self, folder: str, keys: Iterable[str]) -> list[FileState | None]:
+        """Of some files below one folder, which an engine is about to read."""
+        return list(map(self.state, keys))
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`function` of each item. Where it would wait for a server, the calls overlap."""
+        return list(map(function, items))
+
+    def pieces(self, key: str) -> Iterator[bytes]:
+        """A file's contents, from start to end."""
+        with self.reading(key), self.open(key) as file:
+            size = file.size()
+            for start in range(0, size, _PIECE_BYTES):
+                yield file.read_at(min(_PIECE_BYTES, size - start), start)
+
+    def read_note(self, key: str) -> str | None:
+        """A small file of the work folder, if it is there."""
+        with suppress(FileNotFoundError), self.open(key) as note:
+            return str(note.read(), "utf-8", "replace")
+        return None
 
     def __str__(self) -> str:
         return self.locate()

@@ -53,6 +53,9 @@ def _scan(snapshot: Snapshot, table: str) -> "polars.LazyFrame":
         return pl.DataFrame(upgraded).lazy()
     if not (files := snapshot.paths(table)):
         return pl.DataFrame(schema.empty_table(columns)).lazy()
+    if snapshot.store.is_remote:
+        # polars' own reader would take other AWS settings than ours, and any version of a file.
+        return pl.scan_pyarrow_dataset(_files_dataset(snapshot, table, columns))
     keys = pl.DataFrame(schema.empty_table(schema.partition_keys(table))).schema
     # polars takes every `name=value` folder on the way for a column.
     parts = PurePath(snapshot.store.locate()).parts
@@ -109,6 +112,8 @@ class _CheckedFiles(pyarrow.fs.FSSpecHandler):  # type: ignore[misc]
 
     def __init__(self, snapshot: Snapshot, table: str) -> None:
         self._store = snapshot.store
+        # This verifies the runs side by side, where that is faster.
+        snapshot.paths(table)
         runs = snapshot.runs.values()
         self.keys = {self._store.locate(key): (run, key) for run in runs for key in run.keys(table)}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tims2parquet.store.base import FileState, Store
+from tims2parquet.store.disk import unlimited
 
 
 class LocalStore(Store):
@@ -15,6 +16,10 @@ class LocalStore(Store):
         self.root = root
         # Paths are joined as text: pathlib would double the time of listing a large dataset.
         self._prefix = root.as_posix().rstrip("/") + "/"
+        self._system_prefix = unlimited(str(root)).rstrip(os.sep) + os.sep
+
+    def _path(self, key: str) -> str:
+        return self._system_prefix + key.replace("/", os.sep)
 
     def locate(self, key: str = "") -> str:
         return self._prefix + key if key else str(self.root)
@@ -22,20 +27,21 @@ class LocalStore(Store):
     def names(self, folder: str) -> Iterator[str]:
         with (
             suppress(FileNotFoundError, NotADirectoryError),
-            os.scandir(self.locate(folder)) as listing,
+            os.scandir(self._path(folder)) as listing,
         ):
             yield from (entry.name for entry in listing)
 
     def keys_below(self, folder: str) -> Iterator[str]:
-        files = filter(Path.is_file, (self.root / folder).rglob("*"))
-        return (file.relative_to(self.root).as_posix() for file in files)
+        top = Path(self._path(folder))
+        files = filter(Path.is_file, top.rglob("*"))
+        return (f"{folder}/{file.relative_to(top).as_posix()}" for file in files)
 
     def state(self, key: str) -> FileState | None:
         try:
-            found = os.stat(self.locate(key))  # noqa: PTH116
+            found = os.stat(self._path(key))  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError):
             return None
-        return FileState(found.st_size, (found.st_ino, found.st_mtime_ns))
+        return FileState(found.st_size, (found.st_ino, found.st_mtime_ns), found.st_mtime)
 
     def open(self, key: str) -> pa.NativeFile:
-        return pa.OSFile(self.locate(key))
+        return pa.OSFile(self._path(key))

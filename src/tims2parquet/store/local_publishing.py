@@ -2,30 +2,32 @@
 
 staging/run=NAME/TOKEN/   being written; worthless after a crash
 ready/run=NAME/           whole and on disk; after a crash its swap is rolled forward
-locks/                    held through the operating system, so a dead process holds none
 """
 
-import errno
+import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
+import xxhash
 
 from tims2parquet.core import schema
 from tims2parquet.store import layout
+from tims2parquet.store.base import Store
+from tims2parquet.store.disk import flush_folders, rename, unlimited
 from tims2parquet.store.layout import WORK_FOLDER, partition
+from tims2parquet.store.leases import Confirm, leased
 from tims2parquet.store.local import LocalStore
+from tims2parquet.store.local_locks import NoLocksError, locked
 from tims2parquet.store.local_places import require_safe_output
 from tims2parquet.store.parquet import WrittenFile, write_table
-from tims2parquet.store.publishing import Publisher, RunBusyError, Stage
+from tims2parquet.store.publishing import Publisher, Stage
 
-_POLL_SECONDS = 0.005
 _KEPT_IN_CACHE = 2**22
 
 
@@ -44,13 +46,23 @@ class LocalStage(Stage):
         unfinished = self.folder / f"{os.urandom(8).hex()}.tmp"
         with pa.OSFile(str(unfinished), "wb") as sink:
             rows = write_table(sink, table, parts, compact)
-        checksum = LocalStore(self.folder).checksum(unfinished.name)
+        checksum = _checksum(unfinished)
         file = layout.run_file(checksum) if table == "runs" else file
         written = WrittenFile(table, file, rows, unfinished.stat().st_size, checksum)
-        for folder in reversed(Path(table, file).parents[:-1]):
-            (self.folder / folder).mkdir(exist_ok=True)
-        unfinished.replace(self.folder / table / file)
+        rename(unfinished, self._place(written), replace=True)
         return written
+
+    def copy(self, source: Store, key: str, file: WrittenFile, may_share: bool) -> str:
+        target = self._place(file)
+        if may_share:
+            # Not every file system has hard links, and Linux may refuse one to another's file.
+            with suppress(OSError):
+                os.link(unlimited(str(Path(source.locate(key)))), target)
+                return _checksum(target)
+        with target.open("wb") as sink:
+            sink.writelines(source.pieces(key))
+        self.flush(file)
+        return _checksum(target)
 
     def flush(self, written: WrittenFile) -> None:
         # Windows only flushes a file that is open for writing.
@@ -61,51 +73,60 @@ class LocalStage(Stage):
             if hasattr(os, "posix_fadvise") and written.byte_count > _KEPT_IN_CACHE:
                 os.posix_fadvise(stream.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
+    def _place(self, written: WrittenFile) -> Path:
+        """The stage's own folder is never made again: once it is cleared, writing must fail."""
+        path = Path(written.table_name, written.file)
+        for folder in reversed(path.parents[:-1]):
+            (self.folder / folder).mkdir(exist_ok=True)
+        return self.folder / path
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb", buffering=0) as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
+
 
 class LocalPublisher(Publisher):
     def __init__(self, store: LocalStore, settings: dict[str, Any]) -> None:
         super().__init__(store, settings)
-        self.root = store.root
+        self._place, self.root = store.root, Path(unlimited(str(store.root)))
         self._staging, self._ready, self._locks = (
-            store.root / name for name in (layout.STAGING, layout.READY, layout.LOCKS)
+            self.root / name for name in (layout.STAGING, layout.READY, layout.LOCKS)
         )
 
     def require_safe_place(self) -> None:
-        require_safe_output(self.root)
+        require_safe_output(self._place)
 
-    def prepare(self) -> None:
+    def _make_dataset(self) -> None:
         for folder in (self._staging, self._ready, self._locks, self.root / layout.SOURCES):
             folder.mkdir(parents=True, exist_ok=True)
-        for folder in (self.root / WORK_FOLDER, self.root, self.root.parent):
-            _flush_folder(folder)
-        self.recover()
-        if self.needs_migration() and not any(self.store.runs_in("runs")):
-            self.migrate()
+        flush_folders([self.root / WORK_FOLDER, self.root, self.root.parent])
 
     def write_note(self, key: str, text: str) -> None:
-        (self.root / key).write_text(text, "ascii")
+        (self.root / key).write_text(text, "utf-8")
 
-    def recover(self) -> None:
-        for run in sorted({*self.store.runs_in(layout.READY), *self.store.runs_in(layout.STAGING)}):
-            # One run that is stuck must not stop the others. Converting it again reports why.
-            with suppress(RunBusyError, OSError), self.claim(run):
-                pass
+    def create_note(self, key: str, text: str) -> bool:
+        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError), (self.root / key).open("x", encoding="utf-8") as note:
+            note.write(text)
+            return True
+        return False
+
+    def delete_note(self, key: str) -> None:
+        (self.root / key).unlink(missing_ok=True)
 
     @contextmanager
-    def claim(self, run: str) -> Iterator[None]:
-        lock = FileLock(self._locks / partition(run), blocking=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise RunBusyError from None
-        scratch = self._staging / partition(run)
-        try:
-            shutil.rmtree(scratch, ignore_errors=True)
-            self._swap(run)
-            yield
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            lock.release()
+    def _lock(self, name: str) -> Iterator[Confirm]:
+        with ExitStack() as held:
+            confirm: Confirm = lambda: None  # noqa: E731
+            try:
+                held.enter_context(locked(self._locks / name))
+            except NoLocksError:
+                confirm = held.enter_context(leased(self, name))
+            yield confirm
+
+    def _clear_stages(self, run: str) -> None:
+        shutil.rmtree(self._staging / partition(run), ignore_errors=True)
 
     def new_stage(self, run: str) -> LocalStage:
         # A fresh name, so that a stray worker of an earlier attempt cannot write into it.
@@ -117,49 +138,51 @@ class LocalPublisher(Publisher):
         assert isinstance(stage, LocalStage)
         if self.store.state(layout.run_folder("runs", run)):
             (stage.folder / layout.REPLACEMENT_MARK).mkdir()
-        for folder, _, _ in os.walk(stage.folder):
-            _flush_folder(Path(folder))
-        with FileLock(self._locks / "dataset").acquire(poll_interval=_POLL_SECONDS):
-            self.require_same_settings(besides=run)
-            stage.folder.rename(self._ready / partition(run))
-        _flush_folder(self._ready)
-        self._swap(run)
+        flush_folders(Path(folder) for folder, _, _ in os.walk(stage.folder))
+        with self._admitting(run):
+            rename(stage.folder, self._ready / partition(run))
+        flush_folders([self._ready])
+        self._roll_forward(run)
 
-    def _swap(self, run: str) -> None:
-        """Move a ready run into place. Repeating it after a crash at any step is safe."""
+    def remove(self, run: str) -> None:
+        folder = self.new_stage(run).folder
+        (folder / layout.REMOVAL_MARK).mkdir()
+        flush_folders([folder])
+        self._confirm(run)
+        rename(folder, self._ready / partition(run))
+        flush_folders([self._ready])
+        self._roll_forward(run)
+
+    def _roll_forward(self, run: str) -> None:
         ready = self._ready / partition(run)
         if not ready.exists():
             return
         waiting = [table for table in schema.TABLES if (ready / table).exists()]
+        is_removal = (ready / layout.REMOVAL_MARK).exists()
         retired = self.new_stage(run).folder
-        if waiting and self._retire("runs", run, retired):
-            _flush_folder(self.root / "runs")
+        if (waiting or is_removal) and self._retire("runs", run, retired):
+            flush_folders([self.root / "runs"])
+        if is_removal:
+            for table in schema.TABLES:
+                self._retire(table, run, retired)
+            self._flush_tables()
+            self.delete_note(layout.run_folder(layout.SOURCES, run))
         for table in waiting:
             (self.root / table).mkdir(exist_ok=True)
             if table == "runs":
-                for folder in (*schema.TABLES, ""):
-                    _flush_folder(self.root / folder)
+                self._flush_tables()
             self._retire(table, run, retired)
-            (ready / table).rename(self.root / table / partition(run))
-        _flush_folder(self.root / "runs")
-        ready.rename(retired / "emptied")
+            rename(ready / table, self.root / table / partition(run))
+        flush_folders([self.root / "runs"])
+        rename(ready, retired / "emptied")
+
+    def _flush_tables(self) -> None:
+        flush_folders(self.root / folder for folder in (*schema.TABLES, ""))
 
     def _retire(self, table: str, run: str, retired: Path) -> bool:
+        self._confirm(run)
         published = self.root / table / partition(run)
         if not published.exists():
             return False
-        published.rename(retired / table)
+        rename(published, retired / table)
         return True
-
-
-def _flush_folder(path: Path) -> None:
-    """Make the names in a folder durable, on the systems that have a call for it."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
-            raise

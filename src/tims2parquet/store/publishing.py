@@ -1,9 +1,11 @@
 """How a run gets into a store: its files are staged, and then published all at once."""
 
+import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -11,16 +13,26 @@ import pyarrow as pa
 from tims2parquet.core import schema
 from tims2parquet.errors import DatasetError, NewerFormatError
 from tims2parquet.store import layout
-from tims2parquet.store.base import Store
+from tims2parquet.store.base import BucketError, Item, Store
+from tims2parquet.store.leases import Confirm, RunBusyError
 from tims2parquet.store.parquet import WrittenFile
 from tims2parquet.store.runs import DATASET_WIDE
 from tims2parquet.store.snapshots import RunFinder, differing_options
 
-_POLL_SECONDS = 0.02
+__all__ = ["PATIENCE_SECONDS", "Publisher", "RunBusyError", "Stage", "gave_up"]
+
+#: How long a run that another living process holds is waited for.
+PATIENCE_SECONDS = 3 * 3600.0
+# The lock of the whole dataset is held for a moment, or until a dead holder's lease lapses.
+_DATASET_PATIENCE_SECONDS = 300.0
+_QUIET_SECONDS = 2.0
 
 
-class RunBusyError(Exception):
-    """Another process is converting this run."""
+def gave_up(what: str, holder: object, seconds: float) -> str:
+    return (
+        f"{what} is still held after {seconds / 60:,.0f} minutes, by {holder}. Let that process "
+        "finish or end it, then run the same command again."
+    )
 
 
 class Stage(ABC):
@@ -37,34 +49,34 @@ class Stage(ABC):
         """Write one file, which appears whole or not at all. That of `runs` names itself."""
 
     @abstractmethod
+    def copy(self, source: Store, key: str, file: WrittenFile, may_share: bool) -> str:
+        """Copy and flush a finished file, and give the checksum of what was copied.
+
+        `may_share` says that the source is this dataset, and is about to give the file up.
+        """
+
+    @abstractmethod
     def flush(self, written: WrittenFile) -> None:
         """Make a file that this machine wrote survive a crash."""
+
+    def write_present_row(self, row: dict[str, Any]) -> None:
+        """Write a row of `runs` that was read from an earlier format, in the present one."""
+        row = row | {"format_version": schema.FORMAT_VERSION}
+        self.flush(self.write("runs", [schema.table_from_rows(schema.RUNS, [row])]))
 
 
 class Publisher(ABC):
     """Writes runs that were converted with `settings`. It can be sent to another process."""
 
+    _POLL_SECONDS = 0.005
+
     def __init__(self, store: Store, settings: dict[str, Any]) -> None:
         self.store, self._settings = store, settings
+        self._claims: dict[str, Confirm] = {}
 
     @abstractmethod
     def require_safe_place(self) -> None:
         """Refuse a place where a dataset would mix with other files."""
-
-    @abstractmethod
-    def prepare(self) -> None:
-        """Make the dataset if it is new, and `recover`."""
-
-    @abstractmethod
-    def recover(self) -> None:
-        """Finish or clear what dead processes left."""
-
-    @abstractmethod
-    def claim(self, run: str) -> AbstractContextManager[None]:
-        """The sole right to write a run, with anything unfinished of it dealt with.
-
-        Raises `RunBusyError` if another process has that right.
-        """
 
     @abstractmethod
     def new_stage(self, run: str) -> Stage:
@@ -75,20 +87,120 @@ class Publisher(ABC):
         """Publish a stage whose files are already flushed. Tables that it lacks are kept."""
 
     @abstractmethod
+    def remove(self, run: str) -> None:
+        """Delete a claimed run from every table. After a crash, `recover` deletes the rest."""
+
+    @abstractmethod
     def write_note(self, key: str, text: str) -> None:
         """Write a small file in the work folder. A crash may lose it or cut it short."""
+
+    @abstractmethod
+    def _make_dataset(self) -> None:
+        """Make what writing needs, if it is not there."""
+
+    @abstractmethod
+    def _lock(self, name: str) -> AbstractContextManager[Confirm]:
+        """Raises `RunBusyError` if another process holds it."""
+
+    @abstractmethod
+    def _roll_forward(self, run: str) -> None:
+        """Carry out what `ready` has for a run. Repeating it after a crash at any step is safe."""
+
+    @abstractmethod
+    def _clear_stages(self, run: str) -> None:
+        """Delete what is staged of a run, unless `ready` still needs it."""
+
+    def prepare(self) -> None:
+        """Make the dataset if it is new, and `recover`."""
+        self._make_dataset()
+        self.recover()
+        if self.needs_migration() and not any(self.store.runs_in("runs")):
+            self.migrate()
+
+    def recover(self) -> None:
+        """Finish or clear what dead processes left."""
+        for run in sorted({*self.store.runs_in(layout.READY), *self.store.runs_in(layout.STAGING)}):
+            # One run that is stuck must not stop the others. Converting it again reports why.
+            with suppress(RunBusyError, OSError), self.claim(run):
+                pass
+
+    @contextmanager
+    def claim(self, run: str) -> Iterator[None]:
+        """The sole right to write a run, with anything unfinished of it dealt with.
+
+        Raises `RunBusyError` if another process has that right.
+        """
+        with self._lock(layout.partition(run)) as confirm:
+            self._claims[run] = confirm
+            try:
+                self._clear_stages(run)
+                self._roll_forward(run)
+                yield
+            finally:
+                # If the claim was lost, the stages are another's. What stays is cleared later.
+                with suppress(DatasetError, OSError):
+                    confirm()
+                    self._clear_stages(run)
+                del self._claims[run]
+
+    @contextmanager
+    def awaited_claim(self, run: str) -> Iterator[None]:
+        """`claim`, which waits for its turn."""
+        with ExitStack() as held:
+            what = f"{run} in {self.store}"
+            self._await(lambda: held.enter_context(self.claim(run)), what, PATIENCE_SECONDS)
+            yield
+
+    def _await(self, attempt: Callable[[], Item], what: str, patience: float) -> Item:
+        started, is_explained = time.monotonic(), False
+        while True:
+            try:
+                return attempt()
+            except RunBusyError as holder:
+                waited = time.monotonic() - started
+                if waited > patience:
+                    raise DatasetError(gave_up(what, holder, patience)) from None
+                if waited > _QUIET_SECONDS and not is_explained:
+                    logging.getLogger("tims2parquet").warning(
+                        "Waiting for %r, which is held by %s", what, ascii(str(holder))[1:-1]
+                    )
+                    is_explained = True
+            time.sleep(min(self._POLL_SECONDS + waited / 10, 2))
+
+    def _confirm(self, run: str) -> None:
+        self._claims[run]()
+
+    @contextmanager
+    def _admitting(self, run: str) -> Iterator[None]:
+        """The block declares a run ready, while no other process can do that for another."""
+        with ExitStack() as held:
+            confirm = self._await(
+                lambda: held.enter_context(self._lock("dataset")),
+                f"The lock of {self.store}",
+                _DATASET_PATIENCE_SECONDS,
+            )
+            self.require_same_settings(besides=run)
+            self.require_distinct_name(run)
+            confirm()
+            self._confirm(run)
+            yield
+
+    def require_distinct_name(self, run: str) -> None:
+        own = layout.partition(run)
+        # In the order in which a run moves, so that none slips between the two listings.
+        names = [*self.store.names(layout.READY), *self.store.names("runs")]
+        if own not in names and (twin := layout.twin_among(own, names)):
+            raise DatasetError(
+                f"{self.store} has {layout.run_of(twin)}, and Windows and macOS would take {run} "
+                "for the same name, since they ignore letter case. Rename one of the two."
+            )
 
     def note_source(self, run: str, state: str) -> None:
         """Remember the state in which a claimed run's source was seen to match it."""
         self.write_note(layout.run_folder(layout.SOURCES, run), state)
 
     def has_noted_source(self, run: str, state: str) -> bool:
-        with (
-            suppress(FileNotFoundError),
-            self.store.open(layout.run_folder(layout.SOURCES, run)) as note,
-        ):
-            return bool(note.read() == state.encode())
-        return False
+        return self.store.read_note(layout.run_folder(layout.SOURCES, run)) == state
 
     def needs_migration(self) -> bool:
         """Whether `migrate` must be called before a run is published."""
@@ -100,26 +212,19 @@ class Publisher(ABC):
         This waits for runs that others have claimed, so the caller must hold no claim.
         """
         finder = RunFinder(self.store)
-        pending = sorted(finder.names())
-        while pending := [run for run in pending if not self._migrate_run(finder, run)]:
-            time.sleep(_POLL_SECONDS)
+        for run in sorted(finder.names()):
+            self._await(
+                partial(self._migrate_run, finder, run), f"{run} in {self.store}", PATIENCE_SECONDS
+            )
         self.write_note(layout.FORMAT_MARK, "")
 
-    def _migrate_run(self, finder: RunFinder, run: str) -> bool:
-        """False if the run is claimed by another."""
-        try:
-            if self._outdated_row(finder, run):
-                with self.claim(run):
-                    if row := self._outdated_row(finder, run):
-                        row |= {"format_version": schema.FORMAT_VERSION}
-                        stage = self.new_stage(run)
-                        stage.flush(
-                            stage.write("runs", [schema.table_from_rows(schema.RUNS, [row])])
-                        )
-                        self.publish(run, stage)
-        except RunBusyError:
-            return False
-        return True
+    def _migrate_run(self, finder: RunFinder, run: str) -> None:
+        if self._outdated_row(finder, run):
+            with self.claim(run):
+                if row := self._outdated_row(finder, run):
+                    stage = self.new_stage(run)
+                    stage.write_present_row(row)
+                    self.publish(run, stage)
 
     def _outdated_row(self, finder: RunFinder, run: str) -> dict[str, Any] | None:
         """A damaged row is left as it is, since a new checksum would hide the damage."""
@@ -128,7 +233,7 @@ class Publisher(ABC):
                 key = found.manifest.key
                 if self.store.checksum(key) == layout.checksum_in(key.rpartition("/")[2]):
                     return found.row
-        except NewerFormatError:
+        except (NewerFormatError, BucketError):
             raise
         except (DatasetError, FileNotFoundError):
             pass
@@ -147,7 +252,7 @@ class Publisher(ABC):
         for run, key in self._run_rows():
             try:
                 row = self.store.read_row(key, list(DATASET_WIDE))
-            except NewerFormatError:
+            except (NewerFormatError, BucketError):
                 raise
             except DatasetError:
                 # Damaged, or moved by another process just now: the next one will do.
@@ -165,7 +270,10 @@ class Publisher(ABC):
 
     def _run_rows(self) -> Iterator[tuple[str, str]]:
         # In the order in which a run moves, so that none slips between the two listings.
-        for run in self.store.runs_in(layout.READY):
-            yield from ((run, key) for key in self.store.run_files(layout.ready_entry(run, "runs")))
+        yield from self._ready_rows()
         for run in self.store.runs_in("runs"):
             yield from ((run, key) for key in self.store.run_files(layout.run_folder("runs", run)))
+
+    def _ready_rows(self) -> Iterator[tuple[str, str]]:
+        for run in self.store.runs_in(layout.READY):
+            yield from ((run, key) for key in self.store.run_files(layout.ready_entry(run, "runs")))

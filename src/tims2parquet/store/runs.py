@@ -14,7 +14,8 @@ import xxhash
 from tims2parquet.core import schema, traces
 from tims2parquet.errors import DatasetError, RunReplacedError
 from tims2parquet.store import format_1, layout
-from tims2parquet.store.base import Store
+from tims2parquet.store.base import FileState, Store
+from tims2parquet.store.bucket_files import BucketFile
 
 #: The columns of `runs` that must be the same throughout a dataset.
 DATASET_WIDE = ("pressure_compensation", "stored_counts", "compact")
@@ -27,8 +28,19 @@ class OpenFile(NamedTuple):
     source: pa.NativeFile
 
     def read(self, groups: Iterable[int], columns: list[str] | None = None) -> pa.Table:
-        file = pq.ParquetFile(self.source, metadata=self.metadata, pre_buffer=False)
-        return file.read_row_groups(list(groups), columns, use_threads=False)
+        groups, source = list(groups), self.source
+        if isinstance(source, BucketFile):
+            source = source.holding(self._spans(groups, columns))
+        file = pq.ParquetFile(source, metadata=self.metadata, pre_buffer=False)
+        return file.read_row_groups(groups, columns, use_threads=False)
+
+    def _spans(self, groups: list[int], columns: list[str] | None) -> Iterator[range]:
+        """Where in the file these columns of these row groups lie."""
+        for group in map(self.metadata.row_group, groups):
+            for chunk in map(group.column, range(group.num_columns)):
+                if columns is None or chunk.path_in_schema.partition(".")[0] in columns:
+                    start = chunk.dictionary_page_offset or chunk.data_page_offset
+                    yield range(start, start + chunk.total_compressed_size)
 
     def bounds(self, column: str) -> list[tuple[Any, Any]]:
         """The least and the greatest value of a column of numbers, in each row group."""
@@ -42,14 +54,20 @@ class Manifest:
     """What a file in `runs` says of its run. That file's name has its checksum, so this can be
     kept for as long as the name is there.
 
-    `waiting` are the tables that an interrupted replacement has not moved into place.
+    `waiting` are the tables that an interrupted replacement has not moved into place. They lie
+    in `stage`, or else in the run's folder of `ready`.
     """
 
-    def __init__(self, store: Store, run: str, key: str, waiting: frozenset[str]) -> None:
+    def __init__(
+        self, store: Store, run: str, key: str, waiting: frozenset[str], stage: str = ""
+    ) -> None:
         self.store, self.run, self.key, self.waiting = store, run, key, waiting
         self._verified: dict[str, list[str]] = {}
+        self._stage = stage or layout.run_folder(layout.READY, run)
         with store.reading(key), store.open(key) as source:
-            footer = store.parquet(key, source).metadata
+            footer = (file := store.parquet(key, source)).metadata
+            #: From a bucket the row has come with the footer, and is kept to save a request.
+            self.rows = file.read(use_threads=False).to_pylist() if store.is_remote else None
         if footer.num_rows != 1:
             raise store.damaged(key, f"has {footer.num_rows:,} rows instead of one")
         # The statistics of a single row are its values, and come with the footer.
@@ -60,10 +78,13 @@ class Manifest:
         self._listing: dict[str, dict[str, int]] | None = None
         self.has_unit_resolution = traces.has_unit_resolution(_analyser(row, self.is_format_1))
 
-    def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:
+    def folder_of(self, table: str) -> str:
         if table in self.waiting:
-            return layout.key(layout.ready_entry(self.run, table), file)
-        return layout.key(layout.run_folder(table, self.run), file)
+            return layout.key(self._stage, table)
+        return layout.run_folder(table, self.run)
+
+    def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:
+        return layout.key(self.folder_of(table), file)
 
     def listing(self) -> dict[str, dict[str, int]]:
         """The size of each file, by table and by its path below the run's folder."""
@@ -93,8 +114,9 @@ class Manifest:
             return self._verified[table]
         sizes = {self.key_of(table, name): size for name, size in self.listing()[table].items()}
         is_intact = True
-        for key, size in sizes.items():
-            if (state := self.store.state(key)) is None:
+        states = self.store.states(self.folder_of(table), sizes)
+        for (key, size), state in zip(sizes.items(), states, strict=True):
+            if state is None:
                 raise self.store.damaged(key, "is missing")
             if state.size != size and (not tolerates_cut or self._is_parquet(key)):
                 raise self.other_file(key, state.size, size)
@@ -107,6 +129,13 @@ class Manifest:
     def _is_parquet(self, key: str) -> bool:
         with self.store.reading(key), self.store.open(key) as source:
             return source.size() > 4 and source.read_at(4, source.size() - 4) == b"PAR1"
+
+
+def lists_present_files(manifest: Manifest) -> bool:
+    """A copy that is refreshed without deleting anything keeps the row of each older version.
+    Only the present one has the checksum of the `files` table."""
+    with manifest.store.reading(key := manifest.key_of("files")):
+        return manifest.store.checksum(key) == manifest.files_checksum
 
 
 def _analyser(row: pq.RowGroupMetaData, is_format_1: bool) -> str | None:
@@ -141,6 +170,8 @@ class StoredRun:
     @cached_property
     def row(self) -> dict[str, Any]:
         """Its row of `runs`."""
+        if self.manifest.rows:
+            return format_1.upgraded_row(self.manifest.rows[0])
         with self.unreplaced():
             return self.manifest.store.read_row(self.manifest.key)
 
@@ -167,7 +198,10 @@ class StoredRun:
             return file.read(range(file.metadata.num_row_groups), columns)
 
     def require_current(self) -> None:
-        state = self.manifest.store.state(self.manifest.key)
+        self.require_state(self.manifest.store.state(self.manifest.key))
+
+    def require_state(self, state: FileState | None) -> None:
+        """`state` is the present one of its file in `runs`."""
         if state is None or state.stamp != self.stamp:
             raise RunReplacedError(
                 f"{self.name} in {self.manifest.store} was replaced or removed while it was being "

@@ -12,7 +12,9 @@ from tims2parquet.core.spreadsheets import unguarded
 from tims2parquet.errors import DatasetError, QueryError, UsageError
 from tims2parquet.store import layout
 from tims2parquet.store.base import Store
-from tims2parquet.store.runs import DATASET_WIDE, Manifest, StoredRun
+from tims2parquet.store.bucket import BucketStore
+from tims2parquet.store.bucket_runs import ListedRuns
+from tims2parquet.store.runs import DATASET_WIDE, Manifest, StoredRun, lists_present_files
 
 # A replacement takes milliseconds to move its folders. One that takes longer was interrupted.
 _SWAP_SECONDS = 1.0
@@ -40,8 +42,8 @@ class Snapshot:
 
     def paths(self, table: str, tolerates_cut: bool = False) -> list[str]:
         """Exactly the files that the runs list for a table."""
-        keys = (key for run in self.runs.values() for key in run.keys(table, tolerates_cut))
-        return list(map(self.store.locate, keys))
+        lists = self.store.map(lambda run: run.keys(table, tolerates_cut), self.runs.values())
+        return [self.store.locate(key) for keys in lists for key in keys]
 
     def run(self, spelling: Any) -> StoredRun:
         return self.runs[resolve_run(self.store, spelling, self.runs)]
@@ -51,8 +53,13 @@ class Snapshot:
         return any(run in self.runs for run in self.store.runs_in(layout.STAGING))
 
     def require_current(self) -> None:
+        settled = [run for run in self.runs.values() if not run.manifest.waiting]
+        states = self.store.states("runs", (run.manifest.key for run in settled))
+        for run, state in zip(settled, states, strict=True):
+            run.require_state(state)
         for run in self.runs.values():
-            run.require_current()
+            if run.manifest.waiting:
+                run.require_current()
 
     @contextmanager
     def unreplaced(self) -> Iterator[None]:
@@ -72,24 +79,32 @@ class RunFinder:
         self.store = store
         self._manifests: dict[str, Manifest] = {}
         self._interrupted: set[object] = set()
+        self._listed = ListedRuns(store) if isinstance(store, BucketStore) else None
 
     def names(self) -> set[str]:
         """Every run that has a folder in `runs`, or lacks one only because it is being replaced."""
+        if self._listed:
+            return set(self._listed.places())
         # A replacement can begin or end between two of these listings, but cannot elude all three.
         names = set(self.store.runs_in("runs"))
         names |= set(filter(self._replacement, self.store.runs_in(layout.READY)))
         return names | set(self.store.runs_in("runs"))
 
     def snapshot(self, among: Collection[str] | None = None) -> Snapshot:
-        names = self.names()
-        chosen = sorted(names if among is None else names.intersection(among))
-        runs = {name: run for name in chosen if (run := self.find(name))}
+        if self._listed:
+            names, runs = self._listed.find(among)
+        else:
+            names = self.names()
+            chosen = sorted(names if among is None else names.intersection(among))
+            runs = {name: run for name in chosen if (run := self.find(name))}
         if conflict := mixed_settings(self.store, runs):
             raise DatasetError(f"{conflict}, or choose runs of one kind with --run.")
         return Snapshot(self.store, runs, frozenset(names))
 
     def find(self, run: str) -> StoredRun | None:
         """A run's present version, if it is finished."""
+        if self._listed:
+            return self._listed.find_one(run)
         if found := self._load(run, layout.run_folder("runs", run)):
             return found
         deadline = time.monotonic() + _SWAP_SECONDS
@@ -119,9 +134,7 @@ class RunFinder:
             try:
                 if manifest is None or (manifest.key, manifest.waiting) != (key, waiting):
                     manifest = Manifest(self.store, run, key, waiting)
-                # A copy that is refreshed without deleting anything keeps the row of each older
-                # version. Only the present one has the checksum of the `files` table.
-                if len(keys) > 1 and not self._lists_present_files(manifest):
+                if len(keys) > 1 and not lists_present_files(manifest):
                     continue
             except DatasetError:
                 if self.store.state(key) != state:
@@ -132,10 +145,6 @@ class RunFinder:
         if keys:
             raise self.store.damaged(keys[0], "lists other files than its run has")
         return None
-
-    def _lists_present_files(self, manifest: Manifest) -> bool:
-        with self.store.reading(key := manifest.key_of("files")):
-            return self.store.checksum(key) == manifest.files_checksum
 
 
 def mixed_settings(store: Store, runs: Mapping[str, StoredRun]) -> str | None:

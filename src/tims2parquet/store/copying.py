@@ -1,0 +1,78 @@
+"""Copying one finished run into a dataset, under any name, with every checksum verified."""
+
+from typing import Any
+
+from tims2parquet.core import schema
+from tims2parquet.core.options import thread_count
+from tims2parquet.core.threads import map_in_order
+from tims2parquet.errors import DatasetError, NewerFormatError
+from tims2parquet.store import layout
+from tims2parquet.store.base import BucketError
+from tims2parquet.store.parquet import WrittenFile
+from tims2parquet.store.publishing import Publisher
+from tims2parquet.store.runs import StoredRun
+from tims2parquet.store.snapshots import RunFinder
+
+_FILES_AT_ONCE = 8
+
+
+def copy_run(run: StoredRun, publisher: Publisher, name: str, may_share: bool = False) -> None:
+    """`name` must be claimed. `may_share` is as for `Stage.copy`."""
+    manifest, source = run.manifest, run.manifest.store
+    stage = publisher.new_stage(name)
+
+    def copy(file: WrittenFile) -> None:
+        key = manifest.key_of(file.table_name, file.file)
+        if file.table_name == "runs" and manifest.is_format_1:
+            checksum = source.checksum(key)
+            stage.write_present_row(run.row)
+        else:
+            checksum = stage.copy(source, key, file, may_share)
+        if checksum != file.checksum:
+            raise source.damaged(key, "has changed since it was written")
+
+    with run.unreplaced():
+        threads = min(2 * thread_count(None), _FILES_AT_ONCE)
+        list(map_in_order(copy, files_of(run), threads))
+    publisher.publish(name, stage)
+    if note := source.read_note(layout.run_folder(layout.SOURCES, run.name)):
+        publisher.note_source(name, note)
+
+
+def files_of(run: StoredRun) -> list[WrittenFile]:
+    """All files of a run, after making sure that each is there with its size."""
+    manifest = run.manifest
+    manifest.store.map(run.keys, schema.TABLES)
+    files = [WrittenFile(**row) for row in run.read("files").to_pylist()]
+    for file in files:
+        # The list may come from a stranger, and must not lead out of the run's folder.
+        if file.table_name not in schema.TABLES or not layout.is_file_name(file.file):
+            raise manifest.store.damaged(manifest.key_of("files"), f"lists {file.file!r}")
+    size = manifest.listing()["files"][layout.SINGLE_FILE]
+    files.append(WrittenFile("files", layout.SINGLE_FILE, 0, size, manifest.files_checksum))
+    name, state = manifest.key.rpartition("/")[2], manifest.store.state(manifest.key)
+    run.require_state(state)
+    checksum = layout.checksum_in(name) or ""
+    return [*files, WrittenFile("runs", name, 1, state.size if state else 0, checksum)]
+
+
+def is_same_run(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether two rows of `runs` are of one acquisition, converted into the same files."""
+    return all(one[name] == other[name] for name in ("files_checksum", "source_fingerprint"))
+
+
+def is_intact(publisher: Publisher, name: str, reads_all: bool) -> bool:
+    """Whether a run has all its files: by their checksums if `reads_all`, else by their sizes."""
+    try:
+        if (run := RunFinder(publisher.store).find(name)) is None:
+            return False
+        files = files_of(run)
+        return not reads_all or all(
+            publisher.store.checksum(run.manifest.key_of(file.table_name, file.file))
+            == file.checksum
+            for file in files
+        )
+    except (NewerFormatError, BucketError):
+        raise
+    except DatasetError:
+        return False

@@ -1,0 +1,62 @@
+"""Renaming and flushing, as each operating system needs it."""
+
+import errno
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+if sys.platform != "win32":
+    import fcntl
+
+#: The pauses in seconds between attempts to rename, which add up to about 20.
+RENAME_PAUSES = (0.01, 0.03, 0.1, 0.3, 0.5, 1, 2, 4, 4, 4, 4)
+
+
+def unlimited(path: str) -> str:
+    """An absolute path in the form to which Windows does not apply its limit of 260 characters."""
+    if sys.platform != "win32" or path.startswith(("\\\\?\\", "\\\\.\\")):
+        return path
+    return "\\\\?\\UNC" + path[1:] if path.startswith("\\\\") else "\\\\?\\" + path
+
+
+def rename(source: Path, target: Path, replace: bool = False) -> None:
+    """Windows and its shares refuse while a virus scanner or an indexer has a file open."""
+    move = source.replace if replace else source.rename
+    for pause in RENAME_PAUSES:
+        try:
+            move(target)
+            return
+        except OSError as error:
+            if error.errno not in (errno.EACCES, errno.EBUSY):
+                raise
+        time.sleep(pause)
+    move(target)
+
+
+def flush_folders(folders: Iterable[Path]) -> None:
+    """Make the names in these folders durable, and every file that was flushed before."""
+    *others, last = folders
+    for folder in (*others, last):
+        with _where_supported():
+            descriptor = os.open(folder, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+                # On macOS, fsync only hands data to the drive. This empties the drive's whole
+                # cache, which is too slow to do for each file.
+                if folder is last and hasattr(fcntl, "F_FULLFSYNC"):
+                    fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            finally:
+                os.close(descriptor)
+
+
+@contextmanager
+def _where_supported() -> Iterator[None]:
+    """Windows cannot open a folder, and some shares cannot flush one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ENOSPC, errno.EDQUOT):
+            raise
