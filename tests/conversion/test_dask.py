@@ -5,6 +5,7 @@ import socket
 import threading
 
 import psutil
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from support.converting import contents, require_finished, small_run, statuses
@@ -38,6 +39,13 @@ def test_by_address_on_the_command_line(cli, client, archive, out, tmp_path, mon
     monkeypatch.chdir(tmp_path)
     assert cli("archive", "out", "--scheduler", client.scheduler.address).status == 0
     require_finished(out, contents(tmp_path / "threaded"))
+
+
+def test_workers_close_the_sources_afterwards(client, archive, out):
+    convert(archive, out, scheduler=client)
+    held = client.run(lambda: [file.path for file in psutil.Process().open_files()])
+    assert len(held) == 2
+    assert not [path for paths in held.values() for path in paths if str(archive) in path]
 
 
 def test_a_bad_run_fails_alone_with_its_own_message(client, archive, out):

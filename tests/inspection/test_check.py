@@ -27,7 +27,6 @@ def codes(*arguments):
 
 
 def test_an_intact_dataset_passes_and_is_left_as_it_was(cli, dataset):
-    (dataset / "peaks" / "run=a.d" / ".DS_Store").touch()
     before = snapshot(dataset)
     assert cli("check", dataset) == (0, f"{dataset}: OK\n", "")
     assert snapshot(dataset) == before

@@ -49,7 +49,7 @@ def test_a_bucket_gives_the_answers_of_a_folder(archive, dataset, cli, tmp_path,
         ["sql", "FROM annotated_peaks ORDER BY ALL", "--format=csv"],
         ["xic", "--mz=600", "--da=50", "--format=csv"],
         ["xic", "--mz=600", "--mz=700", "--da=50", "--format=csv"],
-        ["tokens", "--run=a"],
+        ["tokens", "--sql=FROM spectra WHERE spectrum < 3 ORDER BY ALL"],
     ):
         local = cli(command[0], dataset, *command[1:])
         assert local.status == 0
@@ -148,7 +148,7 @@ def test_failed_slow_and_broken_requests_are_repeated(archive, dataset, server, 
     assert not stalls
 
 
-@pytest.mark.parametrize("writes", [20, 24, 31, 37])
+@pytest.mark.parametrize("writes", [9, 15, 22])
 def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server, writes):
     remove(dataset, "b")
     t2p.convert(other, out)
@@ -156,8 +156,8 @@ def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server,
     count = itertools.count()
 
     def dying(request, serve):
-        is_dead = request.method != "GET" and "/leases/" not in request.path
-        is_dead = is_dead and next(count) >= writes - 7
+        is_dead = request.method == "PUT" and "/leases/" not in request.path
+        is_dead = is_dead and next(count) >= writes
         return refusal(403, "AccessDenied", request) if is_dead else serve()
 
     server.meddle = dying
@@ -165,10 +165,10 @@ def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server,
         t2p.convert(other, URL, overwrite=True)
     server.meddle = None
     require_whole(URL, contents(dataset), contents(out))
-    assert peaks(URL) == peaks(dataset if writes == 20 else out)
+    assert peaks(URL) == peaks(dataset if writes == 9 else out)
     assert "unfinished_run" in [finding.code for finding in t2p.check(URL)]
     open_publisher(URL, {}).recover()
-    require_finished(URL, contents(dataset if writes == 20 else out))
+    require_finished(URL, contents(dataset if writes == 9 else out))
 
 
 def test_a_query_reads_one_version_and_names_damage(other, dataset, out):
@@ -221,10 +221,15 @@ def test_upload_rename_remove_and_download(dataset, out):
     assert t2p.check(URL) == []
 
 
-def test_dask_workers_write_straight_to_the_bucket(archive, dataset, server):
-    from distributed import Client
+def test_dask_workers_write_straight_to_the_bucket(archive, dataset, tmp_path):
+    from distributed import Client, LocalCluster
 
-    with Client(processes=False, n_workers=1, dashboard_address=None, host="127.0.0.1") as client:
+    quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet}
+    with (
+        LocalCluster(n_workers=1, local_directory=str(tmp_path), **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         t2p.convert(archive / "a.d", URL, scheduler=client)
     remove(dataset, "b")
     assert peaks(URL) == peaks(dataset)

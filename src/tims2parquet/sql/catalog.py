@@ -26,8 +26,8 @@ from tims2parquet.store.snapshots import Snapshot
 _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duckdb_\w+)\b", re.I)
 # DuckDB looks for an unknown table among the caller's variables, and says so if it finds no table.
 _NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
-# An error in reading a bucket comes back from DuckDB as text, with Python's stack after it.
-_OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket)Error: (s3://.*|SQL cannot.*)\n+At:")
+# An error in reading a bucket comes back from DuckDB as text, along with Python's stack.
+_OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket)Error: (s3://.*|SQL cannot.*)")
 _NO_SAMPLES = "\n\nThe samples table comes from a sheet: add --samples FILE (samples= in Python)."
 
 #: A Python function on Arrow arrays, and the SQL types of its arguments and of its result.

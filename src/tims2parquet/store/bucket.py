@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -47,18 +48,15 @@ class BucketStore(Store):
             return list(pool.map(function, items))
 
     def names(self, folder: str) -> Iterator[str]:
-        start = len(f"{self._prefix}{folder}/")
-        for page in self._pages(f"{folder}/", Delimiter="/"):
-            yield from (entry["Prefix"][start:-1] for entry in page.get("CommonPrefixes", ()))
-            yield from filter(None, (entry["Key"][start:] for entry in page.get("Contents", ())))
+        # Asked for folders alone, some servers name those too whose files have all been deleted.
+        names = (key[len(folder) + 1 :].partition("/")[0] for key, _ in self._files(f"{folder}/"))
+        return (name for name, _ in groupby(names))
 
     def keys_below(self, folder: str) -> Iterator[str]:
         return iter(self.states_below(folder))
 
     def states_below(self, folder: str) -> dict[str, FileState]:
-        entries = (entry for page in self._pages(f"{folder}/") for entry in self._entries(page))
-        # Some tools keep an empty object for each folder.
-        return {key: state for key, state in entries if not key.endswith("/")}
+        return dict(self._files(f"{folder}/"))
 
     def states(self, folder: str, keys: Iterable[str]) -> list[FileState | None]:
         return list(map(self.list_for_query(folder).get, keys))
@@ -70,7 +68,7 @@ class BucketStore(Store):
     def state(self, key: str) -> FileState | None:
         # Unlike HEAD, a listing finds folders too, and says why it fails.
         for start in (key, f"{key}/"):
-            if not (first := next(self._entries(next(self._pages(start, MaxKeys=1))), None)):
+            if not (first := next(self._files(start, MaxKeys=1), None)):
                 return None
             if first[0] == key or first[0].startswith(f"{key}/"):
                 return first[1]
@@ -148,17 +146,16 @@ class BucketStore(Store):
     def _download(self, key: str, **request: Any) -> tuple[bytes, dict[str, Any]]:
         return s3.download(self.locate(key), Bucket=self._bucket, Key=self._prefix + key, **request)
 
-    def _pages(self, start: str, **request: Any) -> Iterator[dict[str, Any]]:
+    def _files(self, start: str, **request: Any) -> Iterator[tuple[str, FileState]]:
+        """Those whose keys begin with `start`, in the order of their keys and lazily."""
         while True:
             page = self._request("list_objects_v2", "", Prefix=self._prefix + start, **request)
-            yield page
+            for entry in page.get("Contents", ()):
+                modified, etag = entry["LastModified"].timestamp(), entry.get("ETag", "")
+                # Some tools keep an empty object for each folder.
+                if not entry["Key"].endswith("/"):
+                    state = FileState(entry["Size"], (etag, modified), modified, etag)
+                    yield entry["Key"][len(self._prefix) :], state
             if not page.get("IsTruncated"):
                 return
             request["ContinuationToken"] = page["NextContinuationToken"]
-
-    def _entries(self, page: dict[str, Any]) -> Iterator[tuple[str, FileState]]:
-        for entry in page.get("Contents", ()):
-            modified = entry["LastModified"].timestamp()
-            etag = entry.get("ETag", "")
-            state = FileState(entry["Size"], (etag, modified), modified, etag)
-            yield entry["Key"][len(self._prefix) :], state
