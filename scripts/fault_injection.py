@@ -179,7 +179,9 @@ def _attack(arguments: list[str], out: Place, kill: Kill) -> bool:
 
 def _stages(store: Store) -> set[tuple[str, str]]:
     runs = list(store.runs_in(layout.STAGING))
-    return {(run, name) for run in runs for name in store.names(layout.run_folder(layout.STAGING, run))}
+    return {
+        (run, name) for run in runs for name in store.names(layout.run_folder(layout.STAGING, run))
+    }
 
 
 def _delete(out: Place) -> None:
@@ -187,7 +189,9 @@ def _delete(out: Place) -> None:
         shutil.rmtree(out, ignore_errors=True)
         return
     store = _store(out)
-    store.delete([key for top in (*schema.TABLES, layout.WORK_FOLDER) for key in store.keys_below(top)])
+    store.delete(
+        [key for top in (*schema.TABLES, layout.WORK_FOLDER) for key in store.keys_below(top)]
+    )
 
 
 def campaign(folder: Path, kills: int, seed: int, bucket: str | None = None) -> Counter[str]:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tims2parquet.inspection.info import info
     from tims2parquet.run import open_run
     from tims2parquet.spectra.spectrum import Spectrum
+    from tims2parquet.store.keeping import copy, remove, rename
 
 # Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
 _HOMES = {
@@ -38,6 +39,9 @@ _HOMES = {
     "convert": "conversion.cohort",
     "info": "inspection.info",
     "open_dataset": "dataset",
+    "copy": "store.keeping",
+    "remove": "store.keeping",
+    "rename": "store.keeping",
 }
 
 __all__ = [
@@ -56,10 +60,13 @@ __all__ = [
     "__version__",
     "check",
     "convert",
+    "copy",
     "info",
     "open_dataset",
     "open_run",
     "plots",
+    "remove",
+    "rename",
 ]
 
 

@@ -47,7 +47,7 @@ def open_dataset(
     """Open a dataset for queries.
 
     Args:
-        path: The output folder of a conversion.
+        path: The output of a conversion: a folder, or `s3://bucket/prefix`.
         runs: The name of a run, or a list of names, to which the dataset is limited.
         samples: A sample sheet (a CSV, TSV or SDRF file, or a dataframe) for the `samples` view.
         psms: A search engine's result file, a list of them, or a dataframe, for the `psms` view.
@@ -70,7 +70,9 @@ class Dataset:
         self, path: AnyPath, runs: Runs = None, *, samples: Any = None, psms: Any = None
     ) -> None:
         self._store = open_store(path)
-        self.path = Path(self._store.locate())
+        place = self._store.locate()
+        #: The folder as a `Path`, or a bucket's URL as text, which pathlib would spoil.
+        self.path: Any = place if self._store.is_remote else Path(place)
         self._finder = RunFinder(self._store)
         self._only: set[str] | None = None
         if runs is not None:

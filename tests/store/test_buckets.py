@@ -5,14 +5,12 @@ import itertools
 import os
 import subprocess
 import sys
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import boto3
-import pyarrow as pa
 import pytest
 from support.buckets import KEY, SECRET, URL, server  # noqa: F401
 from support.converting import COMMAND, contents, require_finished, require_whole, statuses

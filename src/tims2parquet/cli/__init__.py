@@ -15,6 +15,7 @@ from tims2parquet.cli import (
     demo,
     export,
     inspect,
+    keeping,
     plot,
     report,
     sql,
@@ -24,7 +25,7 @@ from tims2parquet.cli import (
     xic,
 )
 from tims2parquet.cli.signals import stopping_on_signals
-from tims2parquet.cli.startup import start_quickly
+from tims2parquet.cli.startup import is_closed_pipe, start_quickly
 from tims2parquet.errors import Tims2ParquetError, UsageError
 
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
@@ -39,6 +40,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "tokens": tokens.tokens,
     "decode": decode.decode,
     "plot": plot.plot,
+    "copy": keeping.copy,
+    "remove": keeping.remove,
+    "rename": keeping.rename,
     "report": report.report,
     "view": view.view,
 }
@@ -76,14 +80,12 @@ def main(arguments: list[str] | None = None) -> None:
     except Tims2ParquetError as error:
         terminal.report("Error", error)
         sys.exit(_FAILED)
-    except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants. Python would flush again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(_FAILED)
     except OSError as error:
-        terminal.report(
-            "Error", f"{error}. Check the path, its permissions and the drive's free space."
-        )
+        if is_closed_pipe(error):
+            # The reader, such as `head`, has all that it wants. Python would flush again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            report("Error", f"{error}. Check the path, its permissions and the drive's free space.")
         sys.exit(_FAILED)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)

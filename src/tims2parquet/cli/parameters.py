@@ -23,7 +23,9 @@ class ReportFormat(StrEnum):
     JSON = "json"
 
 
-DatasetArgument = Annotated[Path, typer.Argument(metavar="OUT", help="A dataset's folder.")]
+DatasetArgument = Annotated[
+    Path, typer.Argument(metavar="OUT", help="A dataset's folder, or s3://bucket/prefix.")
+]
 FormatOption = Annotated[
     Format | None,
     typer.Option(
@@ -40,7 +42,8 @@ RunsOption = Annotated[
     list[str] | None, typer.Option("--run", metavar="RUN", help="Only this run. Can be repeated.")
 ]
 ThreadsOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="By default, one for each core.")
+    int | None,
+    typer.Option(min=1, metavar="N", help="By default, one for each core, as memory allows."),
 ]
 SamplesOption = Annotated[
     Path | None,
