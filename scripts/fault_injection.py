@@ -113,7 +113,7 @@ def require_finished(root: Place, expected: Contents) -> None:
 
 @dataclass(frozen=True)
 class Kill:
-    """A signal just before the victim's n-th rename or write to a bucket, or some time after staging has begun."""
+    """A signal before the victim's n-th rename or write to a bucket, or some time into staging."""
 
     signal: signal.Signals
     rename: int | None
