@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from tims2parquet.cli.parameters import PeptideOption
 from tims2parquet.cli.terminal import one_line, plain
 from tims2parquet.core.formats import Format
 from tims2parquet.errors import Tims2ParquetError, UsageError
@@ -35,10 +37,19 @@ def decode(
         DecodeFormat,
         typer.Option("--format", case_sensitive=False, help="csv has the peaks alone."),
     ] = DecodeFormat.TABLE,
+    output: Annotated[
+        Path | None,
+        typer.Option("-o", "--output", metavar="FILE", help="Draw it, as .png, .svg or .pdf."),
+    ] = None,
+    peptide: PeptideOption = None,
 ) -> None:
-    """Print a spectrl token's metadata and peaks."""
+    """Print a spectrl token's metadata and peaks, or draw it with its peptide's ions."""
     from tims2parquet import spectrl
 
+    if output is not None and (inspect or form is not DecodeFormat.TABLE):
+        raise UsageError("-o writes a picture. Leave out --inspect and --format.")
+    if peptide is not None and output is None:
+        raise UsageError("--peptide labels a picture. Add -o FILE.png.")
     if inspect and form is DecodeFormat.CSV:
         raise UsageError("--inspect gives no peaks to write as CSV. Use --format json.")
     try:
@@ -48,6 +59,11 @@ def decode(
         raise Tims2ParquetError(
             f"The token cannot be read: {error}. Check that it was copied whole."
         ) from None
+    if output is not None:
+        from tims2parquet import plots
+
+        plots.save(plots.token(text, peptide=peptide), output)
+        return
     document = _plain_data(spectrum) | {"length": spectrum.length}
     arrays = {
         key: array["values"] for key, array in document.get("arrays", {}).items() if not inspect

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from tims2parquet.cli.parameters import RunsOption, SamplesOption, ThreadsOption
+from tims2parquet.cli.parameters import PsmsOption, RunsOption, SamplesOption, ThreadsOption
 from tims2parquet.cli.terminal import one_line
 from tims2parquet.core.formats import SpectrumFormat
 from tims2parquet.core.leftovers import removed_on_stop
@@ -55,6 +55,7 @@ def export(
         bool, _flag("--refine-precursors", "Measure each precursor's m/z again in MS1.")
     ] = False,
     samples: SamplesOption = None,
+    psms: PsmsOption = None,
     threads: ThreadsOption = None,
     skip_bad_frames: Annotated[
         bool, _flag("--skip-bad-frames", "Of a raw run, as in convert.")
@@ -75,6 +76,10 @@ def export(
     They are centroided, unless --profile is given.
     """
     SpectrumFormat.of(output)
+    if psms and query is None:
+        raise UsageError(
+            '--psms is for a query. Add one, as in --sql "FROM psms WHERE q_value < 0.01".'
+        )
     reading = {
         "skip_bad_frames": skip_bad_frames,
         "stored_counts": stored_counts,
@@ -84,7 +89,7 @@ def export(
     }
     given = {name: value for name, value in reading.items() if value}
     written = [0]
-    with _opened(path, runs, samples, given) as source, _progress(written) as progress:
+    with _opened(path, runs, samples, psms, given) as source, _progress(written) as progress:
         files = source.export(
             output,
             query,
@@ -103,22 +108,24 @@ def export(
     )
 
 
-def _opened(path: Path, runs: list[str] | None, samples: Path | None, reading: Any) -> Any:
+def _opened(
+    path: Path, runs: list[str] | None, samples: Path | None, psms: list[Path] | None, reading: Any
+) -> Any:
     from tims2parquet.readers.discovery import enclosing_run, run_name
 
     if folder := enclosing_run(path):
         from tims2parquet.run import open_run
 
         name = run_name(folder).lower()
-        if samples or any(run.lower() not in (name, name[:-2]) for run in runs or ()):
-            raise UsageError(f"{path} is one raw run. Leave out --run and --samples.")
+        if samples or psms or any(run.lower() not in (name, name[:-2]) for run in runs or ()):
+            raise UsageError(f"{path} is one raw run. Leave out --run, --samples and --psms.")
         return open_run(path, **reading)
     if reading:
         option = next(iter(reading)).replace("_", "-")
         raise UsageError(f"--{option} is for a raw run; a dataset was read when it was converted.")
     from tims2parquet.cli.opening import opened
 
-    return opened(path, runs, samples)
+    return opened(path, runs, samples, psms)
 
 
 @contextmanager

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     SPECTRUM = "spectrum"
     HEATMAP = "heatmap"
     ION_IMAGE = "ion-image"
+    EVIDENCE = "evidence"
 
 
 def plot(
@@ -48,6 +49,11 @@ def plot(
     spectrum: Annotated[
         str | None, typer.Option(metavar="ID", help="A spectrum's number or native id.")
     ] = None,
+    peptide: shared.PeptideOption = None,
+    psms: shared.PsmsOption = None,
+    all_runs: Annotated[
+        bool, typer.Option("--all-runs", help="Show the evidence for a peptide in every run.")
+    ] = False,
     centroid: Annotated[
         bool, typer.Option("--centroid", help="Show a spectrum's centroids.")
     ] = False,
@@ -63,10 +69,10 @@ def plot(
         str | None, typer.Option(metavar="COLUMN", help="Colour runs by a column of --samples.")
     ] = None,
 ) -> None:
-    """Draw chromatograms, a spectrum, a heat map or an ion image.
+    """Draw chromatograms, a spectrum, a heat map, an ion image or an identification.
 
     KIND is tic, bpc, xic or mobilogram, which overlay runs, or spectrum, heatmap (m/z by mobility)
-    or ion-image, which show one run.
+    or ion-image, which show one run. evidence shows a match of --psms with its traces.
     """
     from tims2parquet import plots
     from tims2parquet.cli.opening import opened
@@ -88,6 +94,8 @@ def plot(
         "ms_level": ms_level,
         "instrument": instrument or None,
         "spectrum": int(spectrum) if spectrum and spectrum.isdecimal() else spectrum,
+        "peptide": peptide,
+        "all_runs": all_runs or None,
         "centroid": centroid or None,
         "frame": frame,
         "mz_range": shared.parse_range("--mz-range", mz_range),
@@ -106,8 +114,13 @@ def plot(
         ):
             raise UsageError(f"plot {kind} needs {option}.")
     given = {name: value for name, value in options.items() if value is not None}
-    with opened(out, runs, samples) as dataset:
-        if "run" in parameters:
+    if psms and "peptide" not in parameters:
+        raise UsageError(f"plot {kind} does not take --psms. Leave it out.")
+    if kind is Kind.EVIDENCE and runs and len(runs) == 1:
+        # One run chooses the spectrum, and leaves the others to --all-runs.
+        given["run"], runs = runs[0], None if all_runs else runs
+    with opened(out, runs, samples, psms) as dataset:
+        if "run" in parameters and kind is not Kind.EVIDENCE:
             if len(names := dataset.runs) != 1:
                 raise UsageError(f"plot {kind} shows one run, not {len(names):,}. Give one --run.")
             given["run"] = names[0]

@@ -9,6 +9,7 @@ from tims2parquet.cli.parameters import (
     DatasetArgument,
     FormatOption,
     OutputOption,
+    PsmsOption,
     RunsOption,
     SamplesOption,
     ThreadsOption,
@@ -55,17 +56,18 @@ def tokens(
     verbatim: VerbatimOption = False,
     runs: RunsOption = None,
     samples: SamplesOption = None,
+    psms: PsmsOption = None,
     threads: ThreadsOption = None,
 ) -> None:
     """Make spectrl tokens for the rows of a query.
 
-    Each spectrum comes once, as CSV by default.
+    Each spectrum comes once, or once for each peptide of rows of psms. The default is CSV.
     """
     from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import Output
 
     destination = Output.chosen(form, output, verbatim, Format.CSV)
-    with opened(out, runs, samples) as dataset:
+    with opened(out, runs, samples, psms) as dataset:
         rows = dataset.tokens(
             query,
             lossless=lossless,

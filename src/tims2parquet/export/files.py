@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import arguments
@@ -19,6 +20,7 @@ from tims2parquet.export import peak_lists
 from tims2parquet.export.saving import replacing
 from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.lookup import Wanted
+from tims2parquet.spectra.matches import match_of, with_matches
 from tims2parquet.spectra.pipeline import Stream, open_stream, stream_of
 from tims2parquet.spectra.processing import SpectrumOptions
 from tims2parquet.spectra.source import Source
@@ -40,6 +42,8 @@ class Choice(NamedTuple):
     #: The MS level of each.
     levels: NDArray[Any]
     open: Callable[[int | None, SpectrumOptions], Stream]
+    #: As in `Wanted`.
+    matches: pa.Table | None = None
 
     @classmethod
     def of_source(cls, source: Source) -> "Choice":
@@ -48,8 +52,9 @@ class Choice(NamedTuple):
 
     @classmethod
     def of_spectrum(cls, spectrum: Spectrum) -> "Choice":
+        levels = np.array([spectrum.ms_level])
         return cls(
-            spectrum.run, np.array([spectrum.ms_level]), lambda _, how: stream_of(spectrum, how)
+            spectrum.run, levels, lambda _, how: stream_of(spectrum, how), match_of(spectrum)
         )
 
     @classmethod
@@ -65,7 +70,7 @@ class Choice(NamedTuple):
                 )
             return open_stream(source, how)
 
-        return cls(wanted.run.name, wanted.levels(), open_)
+        return cls(wanted.run.name, wanted.levels(), open_, wanted.matches)
 
     def size(self, level: int | None) -> int:
         return len(self.levels) if level is None else int((self.levels == level).sum())
@@ -120,15 +125,23 @@ class Export:
         self._total = sum(each.size(level) for each in kept)
         self._advance(0)
         for path, own in files.items():
-            self._write_file(path, (each.open(level, self._options) for each in own))
+            # The formats that hold one run hold each of its spectra once.
+            streams = (
+                with_matches(
+                    each.open(level, self._options), each.matches, self._form.holds_one_run
+                )
+                for each in own
+            )
+            self._write_file(path, streams, any(each.matches is not None for each in own))
         return list(files)
 
     def _advance(self, count: int) -> None:
         self._done += count
         if self._progress:
-            self._progress(self._done, self._total)
+            # A spectrum with several peptides can be written several times.
+            self._progress(self._done, max(self._total, self._done))
 
-    def _write_file(self, path: Path, streams: Iterator[Stream]) -> None:
+    def _write_file(self, path: Path, streams: Iterator[Stream], has_matches: bool) -> None:
         form, pace = self._form, (self._threads, self._advance)
         with ExitStack() as stack:
 
@@ -146,7 +159,7 @@ class Export:
                 from tims2parquet.export.spectrum_rows import write_rows
 
                 first = next(streams)
-                write_rows(chain([first], streams), first.options, file, *pace)
+                write_rows(chain([first], streams), first.options, has_matches, file, *pace)
             elif form is SpectrumFormat.IMZML:
                 from tims2parquet.export.imzml import write_imzml
 

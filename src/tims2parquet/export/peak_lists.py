@@ -42,6 +42,8 @@ class _Facts:
         self.ion_mode = "negative" if self.is_negative else "positive"
         if not self._values.pop(f"{self.ion_mode} scan", False):
             self.ion_mode = ""
+        ion = self._values.get("proforma peptidoform ion notation")
+        self.ion, self.peptide = (text(ion), text(ion.without_charge())) if ion else ("", "")
         charge = self._values.pop("charge state", None)
         self.charge = text(abs(charge)) if charge else ""
         window = self._values.get("isolation window target m/z")
@@ -115,6 +117,7 @@ def _mgf_entry(spectrum: spectrl.Spectrum, own: Mapping[str, Column], text: Text
         "CHARGE": facts.charge and facts.charge + "+-"[facts.is_negative],
         "RTINSECONDS": facts.take("scan start time"),
         "SCANS": facts.number,
+        "SEQ": facts.peptide,
         "MSLEVEL": facts.take("ms level"),
         "IONMODE": facts.ion_mode,
         "ION_MOBILITY": facts.take("inverse reduced ion mobility"),
@@ -128,7 +131,8 @@ def _mgf_entry(spectrum: spectrl.Spectrum, own: Mapping[str, Column], text: Text
 def _msp_entry(spectrum: spectrl.Spectrum, own: Mapping[str, Column], text: Text) -> list[str]:
     facts = _Facts(spectrum, own["scan_number"], text)
     fields = {
-        "Name": facts.title,
+        "Name": facts.ion or facts.title,
+        "Title": facts.ion and facts.title,
         "PrecursorMZ": facts.precursor,
         "Charge": facts.charge and "-" * facts.is_negative + facts.charge,
         "RetentionTime": facts.take("scan start time", 60),

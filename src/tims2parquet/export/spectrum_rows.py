@@ -11,6 +11,7 @@ from tims2parquet.core.arrays import arrow, joined, scalar
 from tims2parquet.export.peak_lists import processing_text
 from tims2parquet.spectra.batches import Batch, row_schema
 from tims2parquet.spectra.describing import CONVERSION, caveats
+from tims2parquet.spectra.matches import MATCH_FIELDS, match_column
 from tims2parquet.spectra.pipeline import Stream
 from tims2parquet.spectra.processing import SpectrumOptions
 
@@ -22,13 +23,15 @@ _OF_RUN = ("vendor", "format", "instrument", "software", "software_version", "mo
 def write_rows(
     streams: Iterable[Stream],
     options: SpectrumOptions,
+    has_matches: bool,
     file: BinaryIO,
     threads: int,
     advance: Callable[[int], None],
 ) -> None:
     basic = row_schema(options, with_run=True)
     texts = [(name, pa.string()) for name in ("representation", "processing", *_OF_RUN)]
-    columns = pa.schema([*basic, *map(schema.FRAMES.field, _OF_FRAMES), *texts])
+    of_matches = list(MATCH_FIELDS) * has_matches
+    columns = pa.schema([*basic, *map(schema.FRAMES.field, _OF_FRAMES), *texts, *of_matches])
 
     def rows(batch: Batch) -> pa.RecordBatch:
         notes = caveats(batch.run_row)
@@ -45,6 +48,7 @@ def write_rows(
             representation,
             arrow([done[picking] for picking in batch.pickings.tolist()]),
             *(pa.repeat(scalar(batch.run_row[k], pa.string()), len(batch)) for k in _OF_RUN),
+            *(match_column(batch, field) for field in of_matches),
         ]
         return pa.record_batch(arrays, schema=columns)
 

@@ -20,7 +20,7 @@ from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.describing import describe
 
 # A description is built differently for each value of these.
-_DECIDING = {"ms_level", "polarity", "scan_type", "representation", "incomplete"}
+_DECIDING = {"ms_level", "polarity", "scan_type", "representation", "incomplete", "is_decoy"}
 _OF_FRAMES = ("scan_type", "representation", "scan_count", "mz_lower", "mz_upper", "x", "y", "spot")
 # Text of only these characters needs no escaping in any format.
 _PLAIN = re.compile(r"[A-Za-z0-9 =_.+-]*")
@@ -39,6 +39,9 @@ class Column:
 
     def __abs__(self) -> "Column":
         return Column(list(map(abs, self.values)))
+
+    def without_charge(self) -> "Column":
+        return Column([value.partition("/")[0] for value in self.values])
 
     def startswith(self, prefix: str) -> bool:
         return self.values[0].startswith(prefix)

@@ -1,7 +1,7 @@
 """Tokens for many spectra."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
 
@@ -15,9 +15,11 @@ from tims2parquet.core.processes import can_start_processes, process_pool
 from tims2parquet.core.threads import map_in_order, submit_in_order
 from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.lookup import Wanted
+from tims2parquet.spectra.matches import MATCH_FIELDS, match_column, with_matches
+from tims2parquet.spectra.pipeline import open_stream
 from tims2parquet.spectra.processing import SpectrumOptions
 from tims2parquet.spectra.spectrum import TokenOptions, make_token
-from tims2parquet.spectra.stored import stored_batches
+from tims2parquet.spectra.stored import StoredSource
 from tims2parquet.store.snapshots import Snapshot
 
 TOKENS = pa.schema(
@@ -28,6 +30,7 @@ TOKENS = pa.schema(
         ("token", pa.string()),
     ]
 )
+_PEPTIDE = MATCH_FIELDS.field("peptide")
 
 # A token's header costs as much as this many points.
 _HEADER_POINTS = 500
@@ -43,9 +46,17 @@ def export_tokens(
     wanted: list[Wanted], how: SpectrumOptions, options: TokenOptions, threads: int
 ) -> pa.RecordBatchReader:
     count = sum(len(each.spectra) for each in wanted)
-    spectra = stored_batches(wanted, how, threads, reserved_bytes=_ENCODING_BYTES)
-    batches = _encoded(spectra, count, options, threads)
-    return pa.RecordBatchReader.from_batches(TOKENS, batches)
+    columns = TOKENS
+    if any(each.matches is not None for each in wanted):
+        columns = TOKENS.insert(len(TOKENS) - 1, _PEPTIDE)
+    streams = (
+        with_matches(open_stream(StoredSource(each, _ENCODING_BYTES), how), each.matches)
+        for each in filter(len, wanted)
+    )
+    batches = chain.from_iterable(stream.batches(threads) for stream in streams)
+    return pa.RecordBatchReader.from_batches(
+        columns, _encoded(batches, count, partial(_encode, options, columns), threads)
+    )
 
 
 def tokens_in_order(snapshot: Snapshot, runs: list[str], spectra: list[int]) -> pa.Array:
@@ -62,9 +73,8 @@ def tokens_in_order(snapshot: Snapshot, runs: list[str], spectra: list[int]) -> 
 
 
 def _encoded(
-    batches: Iterable[Batch], count: int, options: TokenOptions, threads: int
+    batches: Iterable[Batch], count: int, encode: Callable[[Batch], pa.RecordBatch], threads: int
 ) -> Iterator[pa.RecordBatch]:
-    encode = partial(_encode, options)
     tasks = (
         batch.take(part)
         for batch in batches
@@ -83,11 +93,13 @@ def _encoded(
         yield from map_in_order(encode, work, threads)
 
 
-def _encode(options: TokenOptions, batch: Batch) -> pa.RecordBatch:
+def _encode(options: TokenOptions, fields: pa.Schema, batch: Batch) -> pa.RecordBatch:
     columns = {
         "run": [batch.run] * len(batch.spectra),
         "spectrum": batch.spectrum_numbers(),
         "native_id": batch.spectra["native_id"],
         "token": [make_token(spectrum, options) for spectrum in batch],
     }
-    return schema.build_table(TOKENS, columns).combine_chunks().to_batches()[0]
+    if _PEPTIDE.name in fields.names:
+        columns[_PEPTIDE.name] = match_column(batch, _PEPTIDE)
+    return schema.build_table(fields, columns).combine_chunks().to_batches()[0]

@@ -66,7 +66,9 @@ def new_figure(width: float, height: float) -> "Figure":
 
 
 def finished(ax: "Axes", title: str, x: str, y: str) -> "Figure":
-    ax.set_title(as_typed(title), loc="left", fontsize="medium", wrap=True)
+    ax.set_title(
+        "\n".join(map(as_typed, title.split("\n", 1))), loc="left", fontsize="medium", wrap=True
+    )
     ax.set(xlabel=x, ylabel=y)
     figure = ax.get_figure(root=True)
     assert figure is not None

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import arguments, schema
@@ -11,6 +12,7 @@ from tims2parquet.core.traces import has_unit_resolution
 from tims2parquet.dataset import Dataset
 from tims2parquet.errors import UsageError
 from tims2parquet.plots import figures
+from tims2parquet.plots.ions import OTHER_PEAKS, draw_ions, match_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,9 +40,12 @@ def spectrum(
     precursor: float | None = None,
     mz_range: Range | None = None,
     centroid: bool = False,
+    peptide: str | None = None,
+    ppm: float | None = None,
+    da: float | None = None,
     ax: "Axes | None" = None,
 ) -> "Figure":
-    """One spectrum or a sum of spectra, with the m/z of its strongest peaks.
+    """One spectrum or a sum of spectra, with the m/z of its strongest peaks or a peptide's ions.
 
     Args:
         dataset: An open dataset.
@@ -53,7 +58,11 @@ def spectrum(
         polarity: The polarity to sum, "+" or "-". It is needed where the range has both.
         precursor: Sum only the spectra whose isolation window holds this m/z.
         mz_range: The m/z axis, as (lower, upper). By default, the whole spectrum.
-        centroid: Show centroids in place of a profile.
+        centroid: Show centroids in place of a profile. With a peptide they are always shown.
+        peptide: Label its b and y ions, as `Spectrum.annotate` does. By default the spectrum's
+            match in `psms`, if it has one.
+        ppm: Half the window around each ion in ppm. By default, 20 on a TOF.
+        da: Half that window in m/z units, in place of `ppm`.
         ax: The axes to draw on. By default, those of a new figure.
 
     Example:
@@ -61,25 +70,69 @@ def spectrum(
     """
     region: dict[str, Any] = {"rt": rt, "mobility": mobility, "background": background}
     region |= {"ms_level": ms_level, "polarity": polarity, "precursor": precursor}
-    found = _chosen(dataset, run, spectrum, region, centroid).with_zeros()
-    ax = figures.axes(ax)
-    mz_range = arguments.bounds("mz_range", mz_range)
-    lower, upper = arguments.closed(mz_range)
-    is_shown = (found.mz >= lower) & (found.mz <= upper)
-    mz, intensity = found.mz[is_shown], found.intensity[is_shown]
+    found = _chosen(dataset, run, spectrum, region, centroid)
+    annotated, label = None, ""
+    if peptide is not None or found.peptide:
+        # A point of a profile is only near the centre of its peak, so its error would mislead.
+        found = found if centroid else _chosen(dataset, run, spectrum, region, True)
+        annotated = found.annotate(peptide, ppm, da=da)
+        label = peptide or match_label(*(found.row[k] for k in ("peptide", "q_value", "is_decoy")))
+    elif ppm is not None or da is not None:
+        raise UsageError("ppm and da are for the ions of a peptide. Give one, or leave them out.")
+    return draw_spectrum(
+        ax, found, annotated, label, region, arguments.bounds("mz_range", mz_range)
+    )
+
+
+def draw_spectrum(
+    ax: "Axes | None",
+    found: "Spectrum",
+    annotated: pa.Table | None,
+    label: str,
+    region: dict[str, Any] | None = None,
+    mz_range: Range | None = None,
+) -> "Figure":
+    found, is_coarse = found.with_zeros(), has_unit_resolution(found.run_row["analyser"])
     # Without its zeros, a line would join one peak to the next.
-    if found.representation == schema.PROFILE and found.frame_row["sample_count"] is not None:
-        ax.plot(mz, intensity, linewidth=0.8)
+    is_line = found.representation == schema.PROFILE and found.frame_row["sample_count"] is not None
+    title = _title(found, is_coarse, region or {}) + (label and f"\n{label}")
+    return draw_peaks(
+        ax, found.mz, found.intensity, title, is_line, annotated, mz_range, 1 if is_coarse else 3
+    )
+
+
+def draw_peaks(
+    ax: "Axes | None",
+    mz: NDArray[np.float64],
+    intensity: NDArray[np.float64],
+    title: str,
+    is_line: bool,
+    annotated: pa.Table | None,
+    mz_range: Range | None = None,
+    decimals: int = 3,
+) -> "Figure":
+    """The peaks have the labels of `annotated`, or else the strongest have their m/z."""
+    ax = figures.axes(ax, 4.2 if annotated is None else 5)
+    lower, upper = arguments.closed(mz_range)
+    is_shown = (mz >= lower) & (mz <= upper)
+    mz, intensity = mz[is_shown], intensity[is_shown]
+    style: dict[str, Any] = {"linewidth": 0.8} | (
+        {} if annotated is None else {"color": OTHER_PEAKS}
+    )
+    if is_line:
+        ax.plot(mz, intensity, **style)
     else:
-        ax.vlines(*_sticks(mz, intensity), linewidth=0.8)
+        ax.vlines(*_sticks(mz, intensity), **style)
     ax.margins(x=0.04, y=0.08)
     if mz_range is not None:
         ax.set_xlim(*mz_range)
     figures.style_intensity_axis(ax)
-    is_coarse = has_unit_resolution(found.run_row["analyser"])
-    _label_peaks(ax, mz, intensity, 1 if is_coarse else 3)
-    title = _title(found, is_coarse, region)
-    return figures.finished(ax, title, figures.MZ_LABEL, figures.INTENSITY_LABEL)
+    if annotated is None:
+        _label_peaks(ax, mz, intensity, decimals)
+    else:
+        draw_ions(ax, annotated)
+    x_label = figures.MZ_LABEL if annotated is None else ""
+    return figures.finished(ax, title, x_label, figures.INTENSITY_LABEL)
 
 
 def _chosen(

@@ -81,7 +81,7 @@ class Batch:
         """One row for each spectrum, with the columns of `row_schema`."""
         offsets = arrow(self.arrays.offsets, pa.int32())
         flat = (self.arrays.mz, self.arrays.intensity, self.arrays.mobility)
-        described = self.spectra.combine_chunks().to_batches()[0].columns[1:]
+        described = self.spectra.combine_chunks().to_batches()[0].columns[1 : len(schema.SPECTRA)]
         lists = [
             pa.ListArray.from_arrays(offsets, arrow(each)) for each in flat if each is not None
         ]

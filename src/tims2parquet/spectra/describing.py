@@ -48,7 +48,7 @@ def describe(spectrum: SpectrumData) -> spectrl.Spectrum:
     return spectrl.Spectrum(
         _arrays(spectrum),
         id=row["native_id"],
-        params=[*_valued(("ms level", row["ms_level"], None)), *flags],
+        params=[*_valued(("ms level", row["ms_level"], None)), *flags, *_match(row)],
         user_params=[UserParam(text) for text in caveats(run, row["incomplete"])],
         scans=[_scan(row, frame, run)],
         scan_combination=TERMS["sum of spectra"] if is_summed else None,
@@ -74,6 +74,14 @@ def _valued(*terms: tuple[str, Any, str | None]) -> list[Param]:
         for name, value, unit in terms
         if value is not None
     ]
+
+
+def _match(row: Row) -> list[Param]:
+    """What a search found in the spectrum, if its row was joined with that."""
+    return _valued(
+        ("proforma peptidoform ion notation", row.get("peptide"), None),
+        ("PSM-level q-value", row.get("q_value"), None),
+    ) + _flags("decoy peptide" if row.get("is_decoy") else None)
 
 
 def _is_drift(run: Row) -> bool:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import arguments
-from tims2parquet.core.arrays import numbers
+from tims2parquet.core.arrays import arrow, numbers
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
@@ -26,6 +26,9 @@ _NEEDED = (
     "Select `run` together with `spectrum`, `native_id` or `frame` (and `scan`, for peaks), "
     "as in: SELECT run, spectrum FROM spectra"
 )
+_OF_MATCHES = {"q_value": "DOUBLE", "is_decoy": "BOOLEAN", "calculated_mz": "DOUBLE"}
+_PROFORMA = r"([A-Z-]|\[[^\]]*\])+(/-?[0-9]+)?"
+_ATTACHED_CHARGE = "TRY_CAST(regexp_extract(peptide::VARCHAR, '/(-?[0-9]+)$', 1) AS INT)"
 _SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
 
 
@@ -43,9 +46,11 @@ def identify_spectra(queries: Queries, rows: Any, variables: Mapping[str, Any]) 
         distinct = _distinct_keys(relation, present, list(snapshot.runs))
         keys = pa.RecordBatchReader.from_stream(distinct).read_all()
     unnamed = [keys[name].is_null() for name in ("spectrum", "native_id", "frame")]
-    if count := pc.sum(
-        pc.or_(keys["run"].is_null(), pc.and_(pc.and_(*unnamed[:2]), unnamed[2]))
-    ).as_py():
+    is_unnamed = pc.or_(keys["run"].is_null(), pc.and_(pc.and_(*unnamed[:2]), unnamed[2]))
+    if "peptide" in present and "psms" in queries.definitions.tables:
+        # The matches that have no spectrum were counted in a warning when they were linked.
+        keys = keys.filter(pc.invert(is_unnamed))
+    elif count := pc.sum(is_unnamed).as_py():
         raise QueryError(
             f"Some rows ({count:,} distinct) have NULL where they should identify a spectrum. "
             f"Filter them out. {_NEEDED}"
@@ -79,7 +84,22 @@ def _distinct_keys(
         is_needed = " AND ".join(f"{other} IS NULL" for other in earlier) or "true"
         columns.append(f"CASE WHEN {is_needed} THEN {value} END AS {name}")
         earlier += [name] if name in present and name != "frame" else []
+    if "peptide" in present:
+        columns += _match_columns(present)
     return relation.project(", ".join(columns)).distinct().order("run")
+
+
+def _match_columns(present: set[str]) -> list[str]:
+    def of(name: str, kind: str) -> str:
+        return f"TRY_CAST({name if name in present else 'NULL'} AS {kind})"
+
+    charge = f"coalesce({of('charge', 'INT')}, {_ATTACHED_CHARGE})"
+    ion = f"concat_ws('/', regexp_replace(peptide::VARCHAR, '/-?[0-9]+$', ''), {charge})"
+    return [
+        f"if(regexp_full_match(peptide::VARCHAR, '{_PROFORMA}'), {ion}, NULL) AS peptide",
+        f"{charge} AS charge",
+        *(f"{of(name, kind)} AS {name}" for name, kind in _OF_MATCHES.items()),
+    ]
 
 
 def _wanted(run: StoredRun, keys: pa.Table, are_peaks: bool) -> Wanted:
@@ -100,7 +120,15 @@ def _wanted(run: StoredRun, keys: pa.Table, are_peaks: bool) -> Wanted:
         else:
             holds = np.isin(selections["frame"].to_numpy(), frames)
         spectra.append(numbers(selections["spectrum"], np.int64)[holds])
-    return Wanted(run, np.unique(np.concatenate(spectra)), whole_frames)
+    matches = None
+    if "peptide" in keys.column_names and not len(places):
+        named = [keys.filter(keys[key].is_valid()) for key in ("spectrum", "native_id")]
+        matches = pa.concat_tables(named).select(["peptide", "charge", *_OF_MATCHES])
+        matches = matches.append_column("spectrum", arrow(np.concatenate(spectra)))
+        matches = matches.sort_by(
+            [(key, "ascending") for key in ("spectrum", "q_value", "peptide")]
+        )
+    return Wanted(run, np.unique(np.concatenate(spectra)), whole_frames, matches)
 
 
 def _holders(

@@ -20,6 +20,9 @@ class Wanted:
     run: StoredRun
     spectra: NDArray[np.int64]
     whole_frames: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
+    #: The peptides of the spectra, where the rows had some. Each `spectrum` has one row or more,
+    #: with `peptide`, `charge`, `q_value`, `is_decoy` and `calculated_mz`. The best comes first.
+    matches: pa.Table | None = None
 
     @classmethod
     def all_of(cls, run: StoredRun) -> "Wanted":

@@ -1,5 +1,6 @@
 """The `psms` view. Its rows are linked once, and kept in a temporary Parquet file."""
 
+import glob
 import os
 import threading
 import warnings
@@ -44,7 +45,7 @@ class Psms:
 
     def view(self, snapshot: Snapshot, has_all_runs: bool) -> str:
         with self._lock:
-            paths = [part.path(snapshot).as_posix() for part in self._parts]
+            paths = [glob.escape(part.path(snapshot).as_posix()) for part in self._parts]
         options = "union_by_name = true, hive_partitioning = false"
         query = f"FROM read_parquet({constant(paths)}, {options})"
         if not has_all_runs:

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.identifications import files
+from tims2parquet.analysis.identifications.choosing import MOST_Q_VALUE
 from tims2parquet.analysis.identifications.engines import PLAIN, names_peptides
 from tims2parquet.analysis.identifications.linking import link
 from tims2parquet.analysis.identifications.results import Results, read_results
@@ -19,8 +20,6 @@ from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, numbers, scalar
 from tims2parquet.errors import QueryError
 from tims2parquet.store.snapshots import RunFinder, Snapshot
-
-MOST_Q_VALUE = 0.01
 
 
 def as_target_list(source: Any, snapshot: Snapshot) -> Any:
