@@ -25,6 +25,7 @@ SECTIONS = {
     "codec": "spectra",
     "dia_tokens": "spectra",
     "identifications": "identifications",
+    "linking": "linking",
     "centroids": "exports",
     "exports": "exports",
     "large_exports": "exports",

@@ -62,6 +62,15 @@ def case(request):
 
 
 @pytest.fixture(scope="session")
+def digest(tmp_path_factory):
+    """As `cohort`, of simulated peptides. `raw` also has `psms.tsv` and `proteins.fasta`."""
+    folder = tmp_path_factory.mktemp("digest")
+    runs = simulate_cohort(folder / "raw", peaks=500_000, peptides=True)
+    t2p.convert(folder / "raw", folder / "out")
+    return folder, runs
+
+
+@pytest.fixture(scope="session")
 def cohort(tmp_path_factory):
     """A folder with the simulated study in `raw` and its dataset in `out`, and the study's runs."""
     folder = tmp_path_factory.mktemp("cohort")

@@ -8,8 +8,7 @@ import pyarrow.compute as pc
 
 from tims2parquet.analysis.identifications.choosing import best_matches
 from tims2parquet.analysis.unmeasured import UnmeasuredWarning
-from tims2parquet.core import arguments
-from tims2parquet.core.chemistry import ISOTOPE_STEP
+from tims2parquet.core import arguments, chemistry
 from tims2parquet.core.traces import POINT_SCAN_TYPE
 from tims2parquet.dataset import Dataset
 from tims2parquet.plots import figures, ions
@@ -46,7 +45,8 @@ def evidence(
 ) -> "Figure":
     """The annotated spectrum of a row of `psms`, with its traces and its mobilogram.
 
-    Of the rows that fit the arguments, that with the lowest q-value is shown.
+    Of the rows that fit the arguments, that with the lowest q-value is shown, and of several
+    such, that with the most intense precursor.
 
     Args:
         dataset: A dataset that was opened with `psms`.
@@ -61,18 +61,15 @@ def evidence(
         >>> _ = simulate_cohort("digest", runs=1, peaks=100_000, peptides=True)
         >>> _ = t2p.convert("digest", "digest_out")
         >>> found = t2p.open_dataset("digest_out", psms="digest/psms.tsv")
-        >>> figure = t2p.plots.evidence(found, found.sql("SELECT peptide FROM psms").fetchone()[0])
+        >>> peptide = found.sql("SELECT peptide FROM psms").fetchall()[0][0]
+        >>> figure = t2p.plots.evidence(found, peptide)
     """
     run = None if run is None else dataset.run_name(run)
     best, others = best_matches(dataset.queries(), peptide, run, spectrum)
     names = dataset.runs if arguments.flag("all_runs", all_runs) else [best["run"]]
     shown, region = _spectrum(dataset, best)
     annotated = shown.annotate(ion := f"{best['peptide']}/{best['charge']}", ppm)
-    strongest = annotated.filter(annotated["ion"].is_valid()).sort_by([("intensity", "descending")])
-    fragments = {
-        row["ion"]: row["mz"] / (1 + row["error_ppm"] / 1e6)
-        for row in strongest[:_FRAGMENTS].to_pylist()
-    }
+    fragments = _traced_fragments(best, annotated)
     # Where a run has no match of its own, the peptide is looked for where the best one is.
     signals = {
         name: _signal(dataset, name, others.get(name, best), fragments, ppm) for name in names
@@ -95,7 +92,7 @@ def evidence(
         for ax, column in zip(grid[0 if is_overlay else place], columns, strict=True):
             keys = (_ISOTOPES, ["M"], list(fragments))[column]
             _draw(ax, signals[name][column], column, keys, name in others, is_overlay)
-            if not is_overlay:
+            if ax.lines and not is_overlay:
                 mark = others.get(name, best)["mobility" if column == 1 else "rt"]
                 if mark is not None:
                     ax.axvline(mark, color="0.5", linewidth=0.8, linestyle=":")
@@ -126,6 +123,14 @@ def _spectrum(dataset: Dataset, match: Match) -> tuple["Spectrum", dict[str, Any
     return part, {"mobility": bounds, "background": None}
 
 
+def _traced_fragments(match: Match, annotated: pa.Table) -> dict[str, float]:
+    """The m/z of the strongest ions. Where too few were found, the longest y ions follow."""
+    due = {ion.name: ion for ion in chemistry.fragments(match["peptide"], match["charge"])}
+    found = annotated.drop_null().sort_by([("intensity", "descending")])["ion"].to_pylist()
+    others = [name for name in reversed(due) if name[0] == "y" and "^" not in name]
+    return {name: due[name].mz for name in list(dict.fromkeys(found + others))[:_FRAGMENTS]}
+
+
 def _around(value: float, share: float) -> tuple[float, float]:
     return round(value * (1 - share), 3), round(value * (1 + share), 3)
 
@@ -144,7 +149,7 @@ def _signal(
     window: dict[str, Any] = {"runs": run, "rt": (rt - _TRACE_SECONDS, rt + _TRACE_SECONDS)}
     if mobility and has_mobility:
         window["mobility"] = _around(mobility, _TRACE_MOBILITY)
-    step = ISOTOPE_STEP / abs(match["charge"])
+    step = chemistry.ISOTOPE_STEP / abs(match["charge"])
     isotopes = [{"name": name, "mz": mz + k * step} for k, name in enumerate(_ISOTOPES)]
     transitions = [{"name": k, "precursor_mz": mz, "product_mz": v} for k, v in fragments.items()]
     tables = [pa.table({})] * len(_HEADINGS)
@@ -193,7 +198,7 @@ def _finish(panels: Any, mobility: float | None) -> None:
     for ax in panels:
         ax.update_datalim([(lower, 0)], updatex=False)
         figures.style_intensity_axis(ax)
-    panels[0].set_ylim(0, 1.05 * max(top, 1))
+    panels[0].set_ylim(-0.02 * max(top, 1), 1.05 * max(top, 1))
     for ax in panels:
         if labelled := dict(zip(*reversed(ax.get_legend_handles_labels()), strict=True)):
             ax.legend(labelled.values(), labelled, fontsize="x-small", frameon=False)

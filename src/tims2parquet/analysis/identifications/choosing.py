@@ -20,8 +20,10 @@ MOST_Q_VALUE = 0.01
 _LINKED = """
 SELECT run, spectrum, peptide, charge, q_value, is_decoy, protein, rt, mobility, mz_error_ppm,
        linked_by, coalesce(calculated_mz, p.precursor_mz) AS calculated_mz
-FROM psms p WHERE spectrum IS NOT NULL AND {}
-ORDER BY q_value NULLS LAST, is_decoy, run, spectrum, peptide"""
+FROM psms p
+JOIN (SELECT run, spectrum, precursor_intensity AS _strength FROM spectra) USING (run, spectrum)
+WHERE {}
+ORDER BY q_value NULLS LAST, is_decoy, _strength DESC NULLS LAST, run, spectrum, peptide"""
 
 
 def best_matches(

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from tims2parquet.analysis.identifications import matching
 from tims2parquet.analysis.identifications.candidates import SECONDS, Candidates, Claims, Places
+from tims2parquet.analysis.identifications.cells import Floats
 from tims2parquet.analysis.identifications.pointers import spellings_of
 from tims2parquet.analysis.identifications.results import Results
 from tims2parquet.analysis.sheets import run_spellings
@@ -43,6 +44,14 @@ class Links:
         self.mobility[rows] = candidates.values["mobility"][places]
         self.picked_mz[rows] = np.where(candidates.is_picked[places], candidates.mz[places], np.nan)
         self._id_parts.append((rows, candidates.native_id.take(arrow(places))))
+
+    def times(self, results: Results) -> Floats:
+        return np.where(np.isnan(results.rt), self.rt, results.rt)
+
+    def mobilities(self, results: Results) -> Floats:
+        """Sage reads a .d without its mobility calibration, so a measured value comes first."""
+        is_measured = ~np.isnan(self.picked_mz + self.mobility)
+        return np.where(is_measured | np.isnan(results.mobility), self.mobility, results.mobility)
 
     def native_ids(self) -> pa.Array:
         at, count = np.full(len(self.spectrum), -1), 0

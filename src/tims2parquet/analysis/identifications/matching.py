@@ -23,7 +23,7 @@ AMBIGUOUS = -2
 #: Within these, an engine's m/z and time are the instrument's, rounded.
 _SAME_PPM, _SAME_SECONDS = 1.0, 0.051
 _PAIRS_AT_ONCE = 1_000_000
-#: The longest cycle that is assumed, in seconds, where a window was measured too seldom to tell.
+#: In seconds. A window that is measured more seldom does not follow a peak.
 _LONGEST_CYCLE = 5.0
 
 
@@ -50,6 +50,8 @@ def by_values(candidates: Candidates, claims: Claims) -> Places:
         fits &= _beyond(own.mobility, lower, upper) <= MOBILITY_SLACK
         isotopes, ppm = candidates.isotope_errors(places, own)
         same_mz, same_time = fits & (isotopes == 0) & (ppm <= _SAME_PPM), gaps <= _SAME_SECONDS
+        # A calculated or recalibrated m/z is that close only in a few rows, and by chance.
+        same_mz &= len(np.unique(rows[same_mz])) > len(np.unique(rows[fits])) / 2
         # A precursor whose very values the engine has copied rules out those that are only near.
         for chosen in (fits, fits & same_time, same_mz, same_mz & same_time):
             found, at, count = np.unique(rows[chosen], return_index=True, return_counts=True)
@@ -65,7 +67,8 @@ def by_window(candidates: Candidates, claims: Claims) -> Places:
     result, best = np.full(len(mz), -1), np.full(len(mz), np.inf)
     for series, boxes in _windows(candidates):
         times = candidates.rt[series]
-        cycle = float(np.median(np.diff(times))) if len(times) > 2 else _LONGEST_CYCLE
+        usual = np.median(np.diff(times)) if len(times) > 2 else np.inf
+        cycle = min(float(usual), _LONGEST_CYCLE)
         begins = np.searchsorted(sorted_mz, boxes[:, 0])
         counts = np.searchsorted(sorted_mz, boxes[:, 1], "right") - begins
         for part in split_by_weight(counts, _PAIRS_AT_ONCE):

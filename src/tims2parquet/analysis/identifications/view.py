@@ -133,7 +133,7 @@ def report(results: Results, links: Links, chosen: Collection[str], dataset: str
 
 
 def linked_columns(results: Results, links: Links) -> dict[str, pa.Array]:
-    """The view's own columns. The engine's values come first, and then the spectrum's."""
+    """The view's own columns."""
     calculated = results.calculated_mz
     # An engine that was given a window reports its centre, which is no measurement.
     is_centre = (links.method == METHODS.index("id")) & np.isnan(links.picked_mz)
@@ -152,8 +152,8 @@ def linked_columns(results: Results, links: Links) -> dict[str, pa.Array]:
         "q_value": arrow(results.q_value),
         "is_decoy": arrow(results.is_decoy),
         "protein": results.protein,
-        "rt": arrow(_either(results.rt, links.rt)),
-        "mobility": arrow(_either(results.mobility, links.mobility)),
+        "rt": arrow(links.times(results)),
+        "mobility": arrow(links.mobilities(results)),
         "precursor_mz": arrow(_either(observed, calculated)),
         "calculated_mz": arrow(calculated),
         "mz_error_ppm": arrow(error),

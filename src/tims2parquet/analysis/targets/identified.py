@@ -49,9 +49,7 @@ def as_target_list(source: Any, snapshot: Snapshot) -> Any:
         pairs, pair = np.unique(target * (run.max() + 1) + run, return_inverse=True)
         return _medians(pairs // (run.max() + 1), _medians(pair, values[rows]))
 
-    # Some engines read a .d without its mobility calibration, so the instrument's value is first.
-    is_measured = ~np.isnan(links.picked_mz + links.mobility)
-    times = consensus(np.where(np.isnan(results.rt), links.rt, results.rt))
+    times = consensus(links.times(results))
     columns = {
         "name": encoded.dictionary,
         "mz": arrow(consensus(results.calculated_mz)),
@@ -59,8 +57,7 @@ def as_target_list(source: Any, snapshot: Snapshot) -> Any:
         "rt": pc.binary_join_element_wise(arrow(times).cast(pa.string()), scalar("s"), scalar(" ")),
     }
     if all(each.row["mobility_unit"] == schema.INVERSE_K0_UNIT for each in snapshot.runs.values()):
-        mobility = np.where(is_measured, links.mobility, results.mobility)
-        columns["mobility"] = arrow(consensus(mobility))
+        columns["mobility"] = arrow(consensus(links.mobilities(results)))
     return pa.table(columns)
 
 

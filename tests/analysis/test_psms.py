@@ -1,0 +1,176 @@
+"""The `psms` view, on simulated peptides whose spectra are known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import searching
+from support.results import sage_row, write_table
+
+import tims2parquet as t2p
+from tims2parquet.simulate import simulate_bruker
+
+
+@pytest.fixture
+def opened(digest):
+    return lambda psms, **options: t2p.open_dataset(digest[0] / "out", psms=psms, **options)
+
+
+def planted(run, name=None):
+    """A row for each precursor, numbered as Sage numbers a .d."""
+    analytes, times = run.analytes, dict(run.frames[["id", "time"]].tolist())
+    return [
+        sage_row(
+            name or run.path.name,
+            number - 1,
+            str(analytes.peptide[k]),
+            int(analytes.charge[k]),
+            analytes.mz[k],
+            times[parent],
+        )
+        for number, k, parent in run.precursors[["id", "analyte", "parent"]].tolist()
+    ]
+
+
+def test_the_columns(digest, opened, tmp_path):
+    run = digest[1][0]
+    rows = planted(run)[:30]
+    rows = [
+        row | {"label": -1 if k == 1 else 1, "scan": 7, "hyperscore": k / 2}
+        for k, row in enumerate(rows)
+    ]
+    table = opened(write_table(tmp_path / "a.tsv", rows)).pandas("psms")
+    assert table["native_id"].tolist() == [f"precursor={k + 1}" for k in range(30)]
+    assert table["is_decoy"].tolist() == [k == 1 for k in range(30)]
+    analytes = run.analytes[run.precursors["analyte"][:30]]
+    assert table["calculated_mz"].tolist() == pytest.approx(analytes.mz, abs=1e-5)
+    assert table["mobility"].tolist() == pytest.approx(analytes.mobility, abs=0.003)
+    assert table["rt"].tolist() == pytest.approx(table["engine_rt"] * 60)
+    assert table["mz_error_ppm"].abs().max() < 1
+    assert (table["hyperscore"][3], table["engine_scan"][0], table["q_value"][0]) == (1.5, 7, 0.001)
+
+
+def test_rows_that_fit_nothing_are_counted(digest, opened, tmp_path, command):
+    rows = planted(digest[1][0])[:40] + planted(digest[1][0], "elsewhere.d")[:5]
+    rows[3]["expmass"], rows[9]["rt"] = 5000.2, 1.9
+    path = write_table(tmp_path / "a.tsv", rows)
+    query = "SELECT count(*), count(run), count(spectrum) FROM psms"
+    status, out, errors = command(
+        "sql", digest[0] / "out", "--psms", path, query, "--format", "csv"
+    )
+    assert (status, out.split()[-1]) == (0, "45,40,38")
+    assert "2 of 40 rows fit no single spectrum" in errors and "5 rows are of runs" in errors
+    with pytest.warns(t2p.SheetWarning):
+        assert len(opened(path).tokens("FROM psms", top_n=5).read_all()) == 38
+
+
+def test_results_of_other_runs_are_refused(digest, opened, tmp_path, shared_runs):
+    for path in (shared_runs / "results").iterdir():
+        with pytest.raises(t2p.QueryError, match=f"{path.name} is from other runs"):
+            opened(path)
+    other = simulate_bruker(tmp_path / "a.d", peaks=50_000, sample_seed=5, peptides=True)
+    with pytest.raises(t2p.QueryError, match="do not agree with the spectra of control_dda_1"):
+        opened(planted(other, "control_dda_1.d"))
+    # The right rows under the name of another .d are not taken for this one.
+    with pytest.raises(t2p.QueryError, match=r"it names b\.d"):
+        opened(planted(digest[1][0], "b.d"))
+
+
+def test_dia_results_link_to_the_nearest_window(digest, opened, tmp_path):
+    truth = pd.read_csv(digest[0] / "raw" / "psms.tsv", sep="\t").query("run == 'control_dia_1.d'")
+    report = {"Run": "control_dia_1", "Modified.Sequence": truth["peptide"], "RT": truth["rt"] / 60}
+    report |= {"Precursor.Charge": truth["charge"], "IM": truth["mobility"], "Q.Value": 0.0}
+    pd.DataFrame(report).to_parquet(path := tmp_path / "report.parquet")
+    gaps = (
+        opened(path)
+        .sql("""
+        SELECT any_value(abs(own.rt - p.rt)), min(abs(s.rt - p.rt)), bool_or(s.spectrum =
+        p.spectrum) FROM psms p JOIN spectra own USING (run, spectrum) JOIN spectra s ON s.run =
+        p.run     AND abs(calculated_mz - s.isolation_mz) <= s.isolation_width / 2
+            AND p.mobility BETWEEN s.mobility_lower AND s.mobility_upper
+        GROUP BY peptide
+    """)
+        .fetchall()
+    )
+    assert len(gaps) > 0.98 * len(truth) > 200
+    assert all(own == nearest and holds for own, nearest, holds in gaps)
+
+
+@pytest.mark.parametrize("mode", ["prm", "diagonal"])
+@pytest.mark.filterwarnings("ignore:.*fit no single spectrum")
+def test_the_linked_window_has_the_peptides_fragments(tmp_path, mode):
+    run = simulate_bruker(tmp_path / "a.d", mode, peaks=400_000, frames=90, peptides=True)
+    t2p.convert(run.path, tmp_path / "out")
+    own = run.analytes[run.analytes.rt < run.frames["time"][-1]]
+    own = own[np.argsort(-own.abundance)[:8]]
+    rows = {"peptide": own.peptide, "charge": own.charge, "rt": own.rt, "mobility": own.mobility}
+    dataset = t2p.open_dataset(tmp_path / "out", psms=rows)
+    found = dataset.sql("SELECT spectrum, peptide FROM psms WHERE spectrum IS NOT NULL").fetchall()
+    assert len(found) >= 4
+    for number, peptide in found:
+        ions = dataset.spectrum("a", number, centroid=True).annotate(peptide)["ion"]
+        assert len(ions.drop_null()) >= 6
+
+
+def test_several_files_and_chosen_runs(digest, opened, tmp_path):
+    paths = [write_table(tmp_path / f"{k}.tsv", planted(digest[1][k])[:20]) for k in (0, 1)]
+    query = "SELECT run, count(spectrum) FROM psms GROUP BY run ORDER BY run"
+    assert opened(paths).sql(query).fetchall() == [("control_dda_1.d", 20), ("treated_dda_1.d", 20)]
+    chosen = opened(digest[0] / "raw" / "psms.tsv", runs="treated_dia_1")
+    assert [run for run, _ in chosen.sql(query).fetchall()] == ["treated_dia_1.d"]
+
+
+def test_saved_rows_link_again(digest, opened, tmp_path, command):
+    source = write_table(tmp_path / "a.tsv", planted(digest[1][0])[:20])
+    query = "SELECT run, spectrum, peptide, rt, q_value FROM psms"
+    for name in ("saved.parquet", "saved.csv"):
+        command("sql", digest[0] / "out", "--psms", source, "FROM psms", "-o", tmp_path / name)
+        assert opened(tmp_path / name).sql(query).fetchall() == opened(source).sql(query).fetchall()
+    status, _, errors = command("sql", digest[0] / "out", "--psms", source, "--definitions")
+    assert status == 1 and "psms.parquet" in errors
+
+
+def test_a_run_that_finishes_later_is_linked(digest, tmp_path):
+    first, second = digest[1][:2]
+    t2p.convert(first.path, tmp_path / "out")
+    with pytest.warns(t2p.SheetWarning, match="not in the dataset"):
+        dataset = t2p.open_dataset(tmp_path / "out", psms=planted(first)[:5] + planted(second)[:5])
+    t2p.convert(second.path, tmp_path / "out")
+    assert dataset.sql("SELECT count(spectrum) FROM psms").fetchall() == [(10,)]
+
+
+def test_a_result_as_targets(digest, tmp_path):
+    run, dataset = digest[1][0], t2p.open_dataset(digest[0] / "out")
+    analytes = run.analytes
+    is_clear = (analytes.rt > 20) & (analytes.rt < 100) & analytes.responds
+    sure, doubtful, decoy = analytes.peptide[np.argsort(-analytes.abundance * is_clear)[:3]]
+    rows = [
+        row
+        | {
+            "spectrum_q": 0.02 if row["peptide"] == doubtful else 0.01,
+            "label": -1 if row["peptide"] == decoy else 1,
+        }
+        for row in planted(run)
+        if row["peptide"] in (sure, doubtful, decoy)
+    ]
+    assert len({row["peptide"] for row in rows}) == 3 < len(rows)
+    areas = dataset.quantify(targets=write_table(tmp_path / "a.tsv", rows)).to_pandas()
+    truth = analytes[analytes.peptide == sure]
+    assert areas["name"].tolist() == [f"{sure}/{truth.charge[0]}"] * 4
+    assert areas["apex_rt"].tolist() == pytest.approx([truth.rt[0]] * 4, abs=2.5)
+    area = areas.set_index("run")["area"]
+    assert area["treated_dia_1.d"] / area["control_dia_1.d"] == pytest.approx(4, rel=0.25)
+
+
+def test_sage_finds_the_planted_peptides(digest, tmp_path):
+    pytest.importorskip("sagepy")
+    folder, (run, *_) = digest
+    (path,) = t2p.open_dataset(folder / "out", run.path.name).export(tmp_path / "a.mgf")
+    index = searching.index_proteins((folder / "raw" / "proteins.fasta").read_text())
+    truth = {f"precursor={row['scannr'] + 1}": row["peptide"] for row in planted(run)}
+    is_right = [
+        truth[hit.spec_id.split('"')[1]].replace("[Carbamidomethyl]", "")
+        == index[hit.peptide_idx].sequence
+        for hit, q in searching.sage_hits(path, index)[1]
+        if q <= 0.01
+    ]
+    assert len(is_right) > 100 and np.mean(is_right) > 0.97
