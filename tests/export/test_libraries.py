@@ -167,3 +167,8 @@ def test_evidence_in_runs_without_a_match(digest, strongest, tmp_path, command):
     ):
         status, _, errors = command(*start, *arguments)
         assert status and message in errors
+
+
+def test_a_spectrum_without_peaks_can_be_drawn(real):
+    figure = t2p.plots.spectrum(real.dataset, "qqq-thyrox", "scanId=87", peptide="AGK/1")
+    assert "No b or y ion fits" in labels(figure.axes[0])

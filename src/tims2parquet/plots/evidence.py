@@ -196,7 +196,6 @@ def _finish(panels: Any, mobility: float | None) -> None:
     points = (line.get_xydata() for ax in panels for line in ax.lines)
     top = max((y for each in points for x, y in each if lower <= x <= upper), default=0)
     for ax in panels:
-        ax.update_datalim([(lower, 0)], updatex=False)
         figures.style_intensity_axis(ax)
     panels[0].set_ylim(-0.02 * max(top, 1), 1.05 * max(top, 1))
     for ax in panels:

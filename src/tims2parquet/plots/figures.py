@@ -77,6 +77,8 @@ def finished(ax: "Axes", title: str, x: str, y: str) -> "Figure":
 
 def style_intensity_axis(ax: "Axes") -> None:
     ax.spines[["top", "right"]].set_visible(False)
+    # Without any data, the axis would have no finite bounds.
+    ax.update_datalim([(0, 0)], updatex=False)
     ax.set_ylim(bottom=min(ax.dataLim.ymin, 0), top=None if ax.dataLim.ymax > 0 else 1)
     ax.ticklabel_format(axis="x", useOffset=False)
     ax.yaxis.set_major_formatter(count_format())
