@@ -8,7 +8,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import numbers
-from tims2parquet.core.points import PointBuffer
 from tims2parquet.errors import CorruptDataError
 
 # A bad frame exceeds both figures of the index, since either alone may be only approximate.
@@ -27,16 +26,18 @@ class IntensityLimits:
             maxima = numbers(frames["base_peak_intensity"], np.float64)
             self._maxima = _TIMES_THE_MAXIMUM * leeway * maxima
 
-    def require(self, row: int, buffer: PointBuffer, begin: int) -> None:
-        """Take back the points from `begin` on and raise, if they cannot be those of the frame."""
-        intensity = buffer.intensities_from(begin)
+    def require(self, rows: list[int], counts: list[int], intensity: NDArray[np.float64]) -> None:
+        """Raise if these cannot be the intensities of some frames, with `counts` points each."""
         # Looking at the maximum first is faster, and cannot overflow.
-        if not len(intensity) or intensity.max() <= self._maxima[row]:
+        if not len(intensity) or intensity.max() <= min(map(self._maxima.item, rows)):
             return
-        with np.errstate(all="ignore"):
-            total = intensity.sum()
-        if total > self._sums[row]:
-            buffer.commit(-len(intensity))
-            raise CorruptDataError(
-                f"its intensities add up to {total:.3g}, and the index says {self._stated[row]:.3g}"
-            )
+        for row, own in zip(
+            rows, np.split(intensity, np.cumsum(counts[:-1], dtype=int)), strict=True
+        ):
+            with np.errstate(all="ignore"):
+                total = own.sum()
+            if total > self._sums[row] and not own.max() <= self._maxima[row]:
+                raise CorruptDataError(
+                    f"its intensities add up to {total:.3g}, and the index says "
+                    f"{self._stated[row]:.3g}"
+                )

@@ -56,6 +56,8 @@ class Run(ABC):
     #: By what factor the `tic` of an intact frame may be too low. An index may describe the
     #: centroids where the points are a profile.
     intensity_leeway: NDArray[np.float64] | float = 10.0
+    #: How many frames `read_frames` is given at a time.
+    frames_at_once = 1
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
@@ -88,6 +90,15 @@ class Run(ABC):
         Values must be finite, and `tof` within `MAX_TOF_INDEX`. Missing or corrupt data raises
         `CorruptDataError`, with nothing committed.
         """
+
+    def read_frames(self, table: str, rows: list[int], buffer: PointBuffer) -> list[int]:
+        """`read_frame` for each row, with the number of its points."""
+        counts = []
+        for row in rows:
+            before = buffer.count
+            self.read_frame(table, row, buffer)
+            counts.append(buffer.count - before)
+        return counts
 
     @abstractmethod
     def frame_checksum(self, table: str, row: int) -> int:

@@ -21,16 +21,20 @@ BATCH_POINTS = 2**19
 FRAME_WEIGHT = 64
 
 
-def read_frame(
-    run: Run, table: str, row: int, buffer: PointBuffer, bad_frames: list[Finding] | None
-) -> int:
-    """Append a frame's points and count them. A bad frame is noted in `bad_frames`, or raised."""
-    before = buffer.count
+def read_frames(
+    run: Run, table: str, rows: list[int], buffer: PointBuffer, bad_frames: list[Finding] | None
+) -> list[int]:
+    """Append some frames' points and count them. A bad one is noted in `bad_frames`, or raised."""
+    before, checksum = buffer.count, buffer.checksum
     try:
-        run.read_frame(table, row, buffer)
-        run.intensity_limits.require(row, buffer, before)
+        counts = run.read_frames(table, rows, buffer)
+        run.intensity_limits.require(rows, counts, buffer.intensities_from(before))
     except CorruptDataError as error:
-        frame = int(run.axes.frame_ids[row])
+        buffer.commit(before - buffer.count)
+        if len(rows) > 1:
+            buffer.checksum = checksum
+            return [read_frames(run, table, [row], buffer, bad_frames)[0] for row in rows]
+        frame = int(run.axes.frame_ids[rows[0]])
         problem = f"frame {frame} cannot be read: {error}"
         if bad_frames is None:
             raise BadFrameError(
@@ -38,7 +42,8 @@ def read_frame(
                 "out such frames with --skip-bad-frames."
             ) from None
         bad_frames.append(Finding(error.code, "error", problem, frame))
-    return buffer.count - before
+        return [0]
+    return counts
 
 
 def read_chunks(
@@ -48,15 +53,14 @@ def read_chunks(
     bad_frames: list[Finding] | None,
     chunk_points: int = CHUNK_POINTS,
 ) -> Iterator[Chunk]:
-    """Decode frames of one shape, with `bad_frames` as in `read_frame`."""
+    """Decode frames of one shape, with `bad_frames` as in `read_frames`."""
     shape = run.axes.shape(table, rows[0])
     pending = rows.tolist()
     while pending:
-        buffer, counts = PointBuffer(3 * chunk_points), []
-        for row in pending:
-            counts.append(read_frame(run, table, row, buffer, bad_frames))
-            if buffer.count >= chunk_points:
-                break
+        buffer, counts = PointBuffer(3 * chunk_points), list[int]()
+        while len(counts) < len(pending) and buffer.count < chunk_points:
+            group = pending[len(counts) : len(counts) + run.frames_at_once]
+            counts += read_frames(run, table, group, buffer, bad_frames)
         yield Chunk.calibrated(
             run.axes, shape, pending[: len(counts)], counts, buffer.filled, buffer.checksum
         )

@@ -12,7 +12,7 @@ from tims2parquet.core.arrays import offsets_of
 from tims2parquet.core.points import PointBuffer
 from tims2parquet.errors import Finding, RunError
 from tims2parquet.readers.run import Run
-from tims2parquet.readers.streaming import read_frame
+from tims2parquet.readers.streaming import read_frames
 from tims2parquet.readers.summary import count_spectra, summarise
 from tims2parquet.spectra.source import FramePoints, Request, Source
 
@@ -46,7 +46,7 @@ class RawSource(Source):
         noted = bad_frames if self._reader.options.skip_bad_frames else None
         buffer = PointBuffer(int(self.point_counts("peaks")[request.rows].clip(0).sum()) + 1)
         counts = [
-            read_frame(self._reader, table, row, buffer, noted)
+            read_frames(self._reader, table, [row], buffer, noted)
             for table, row in request.tables_and_rows()
         ]
         skipped = [finding.frame for finding in bad_frames]

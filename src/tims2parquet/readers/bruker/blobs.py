@@ -11,7 +11,6 @@ import zstandard
 from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import pooled
-from tims2parquet.core.calibration import mz_from_index
 from tims2parquet.core.limits import (
     MAX_PEAKS_PER_FRAME,
     MAX_SCANS_PER_FRAME,
@@ -21,7 +20,7 @@ from tims2parquet.core.limits import (
 from tims2parquet.core.points import PointBuffer, stored_checksum
 from tims2parquet.errors import CorruptDataError
 from tims2parquet.readers import lzf
-from tims2parquet.readers.binary import BinaryFile
+from tims2parquet.readers.binary import BinaryFile, Reader
 from tims2parquet.readers.bruker import codecs
 
 HEADER = struct.Struct("<II")
@@ -44,11 +43,11 @@ class Blobs:
         offset = self._offsets.item(row)
         return None if math.isnan(offset) else int(offset)
 
-    def header(self, row: int) -> tuple[int, int]:
+    def header(self, row: int, read: Reader | None = None) -> tuple[int, int]:
         offset = self._offset(row)
         if offset is None:
             return HEADER.size, 0
-        byte_count, second = HEADER.unpack(self._file.read(offset, HEADER.size))
+        byte_count, second = HEADER.unpack((read or self._file.read)(offset, HEADER.size))
         if byte_count < HEADER.size:
             raise CorruptDataError(f"its blob claims {byte_count} bytes, less than its own header")
         return byte_count, second
@@ -88,26 +87,28 @@ class Blobs:
         found = codecs.decode_lzf_scans(*data, bounds, *room, scale, scan, tof, intensity)
         buffer.commit(_checked(found, peaks))
 
-    def read_line(
-        self,
-        row: int,
-        has_widths: bool,
-        calibration: tuple[str, NDArray[np.float64]],
-        buffer: PointBuffer,
-    ) -> None:
-        blob, line_bytes, peaks = self._blob(row, buffer)
-        line, _ = _split_tsf(blob, line_bytes)
-        if len(blob) <= HEADER.size or not (line or peaks):
-            return
-        most = peaks * (_LINE_BYTES_WITH_WIDTHS if has_widths else _LINE_BYTES)
-        data = _inflate(line, peaks * _LINE_BYTES, most, peaks)
-        indices = np.frombuffer(data, np.float64, peaks)
-        heights = np.frombuffer(data, np.float32, peaks, indices.nbytes)
-        _, _, mz, intensity = buffer.reserve(peaks)
-        if not codecs.copy_line(indices, heights, mz, intensity):
+    def read_lines(self, rows: list[int], has_widths: bool, buffer: PointBuffer) -> list[int]:
+        """Append line spectra with their fractional indices as `mz`, and count their peaks."""
+        offsets = np.nan_to_num(self._offsets[rows])
+        read = self._file.read_ahead(int(offsets.min()), int(offsets.max()))
+        peak_bytes = _LINE_BYTES_WITH_WIDTHS if has_widths else _LINE_BYTES
+        indices, heights, counts = [], [], []
+        for row in rows:
+            blob, line_bytes, peaks = self._blob(row, buffer, read)
+            line, _ = _split_tsf(blob, line_bytes)
+            if len(blob) <= HEADER.size or not (line or peaks):
+                counts.append(0)
+                continue
+            data = _inflate(line, peaks * _LINE_BYTES, peaks * peak_bytes, peaks).data
+            indices.append(data[: 8 * peaks])
+            heights.append(data[8 * peaks : _LINE_BYTES * peaks])
+            counts.append(peaks)
+        _, _, mz, intensity = buffer.reserve(sum(counts))
+        stored = np.frombuffer(b"".join(indices)), np.frombuffer(b"".join(heights), np.float32)
+        if not codecs.copy_line(*stored, mz, intensity):
             raise CorruptDataError("its line spectrum holds impossible numbers")
-        mz_from_index(*calibration, mz)
-        buffer.commit(peaks)
+        buffer.commit(len(mz))
+        return counts
 
     def read_profile(self, row: int, samples: int, buffer: PointBuffer) -> None:
         blob, line_bytes, _ = self._blob(row, buffer)
@@ -127,13 +128,15 @@ class Blobs:
             else stored_checksum(offset, self._file.read(offset, self.header(row)[0]))
         )
 
-    def _blob(self, row: int, buffer: PointBuffer) -> tuple[memoryview, int, int]:
+    def _blob(
+        self, row: int, buffer: PointBuffer, read: Reader | None = None
+    ) -> tuple[memoryview, int, int]:
         offset, peaks = self._offset(row), int(self._peaks.item(row))
         require_within(peaks, MAX_PEAKS_PER_FRAME, "peaks")
-        byte_count, second = self.header(row)
+        byte_count, second = self.header(row, read)
         if offset is None:
             return memoryview(b""), second, peaks
-        blob = self._file.read(offset, byte_count)
+        blob = (read or self._file.read)(offset, byte_count)
         buffer.checksum += stored_checksum(offset, blob)
         return memoryview(blob), second, peaks
 

@@ -1,8 +1,7 @@
 """Everything else in the database, as the long tables `metadata`, `properties` and `segments`."""
 
-import sqlite3
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,15 @@ import pyarrow as pa
 
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, positions_in
-from tims2parquet.readers.bruker.database import Database, Numbers, quoted, take
+from tims2parquet.readers.bruker.database import (
+    BYTES,
+    NUMBER,
+    TEXT,
+    Database,
+    Numbers,
+    quoted,
+    take,
+)
 from tims2parquet.readers.bruker.frames import MAPPED_COLUMNS
 
 _PART_ROWS = 2**16
@@ -68,41 +75,49 @@ def _as_text(value: object) -> str | None:
 def property_parts(database: Database) -> Iterator[pa.Table]:
     defined = database.rows("PropertyDefinitions", ["Id", "PermanentName"])
     names = {key: str(name) for key, name in defined}
-    with database.connect() as connection:
-        for table, owner, ours in (
-            ("GroupProperties", "PropertyGroup", "property_group"),
-            ("FrameProperties", "Frame", "frame"),
-        ):
-            if database.columns(table):
-                query = f"SELECT {owner} AS owner, Property AS id, Value AS value FROM {table}"
-                yield from _properties(connection, query, ours, names)
-        for table, owner in (("Frames", "Id"), ("MaldiFrameInfo", "Frame")):
-            for column in sorted(set(database.columns(table)) - MAPPED_COLUMNS[table]):
-                query = f"SELECT {owner} AS owner, 0 AS id, {quoted(column)} AS value FROM {table}"
-                yield from _properties(connection, query, "frame", {0: f"{table}.{column}"})
+    for table, owner, ours in (
+        ("GroupProperties", "PropertyGroup", "property_group"),
+        ("FrameProperties", "Frame", "frame"),
+    ):
+        if database.columns(table):
+            yield from _properties(database, table, (owner, "Property", "Value"), ours, names)
+    for table, owner in (("Frames", "Id"), ("MaldiFrameInfo", "Frame")):
+        for column in sorted(set(database.columns(table)) - MAPPED_COLUMNS[table]):
+            stored = (owner, "0", quoted(column))
+            yield from _properties(database, table, stored, "frame", {0: f"{table}.{column}"})
 
 
 def _properties(
-    connection: sqlite3.Connection, query: str, owner: str, names: dict[Any, str]
+    database: Database,
+    table: str,
+    stored: tuple[str, str, str],
+    owner_column: str,
+    names: dict[Any, str],
 ) -> Iterator[pa.Table]:
-    def part(owners: Any, ids: Any, **values: Any) -> pa.Table:
-        used, positions = np.unique(ids, return_inverse=True)
-        labels = [names.get(key, f"property_{key:.0f}") for key in used.tolist()]
-        columns = {owner: np.asarray(owners), "name": arrow(labels).take(arrow(positions))}
-        return schema.build_table(schema.PROPERTIES, columns | values)
+    """`stored` has SQL for the owner, the id and the value. A long run has ten million rows."""
 
-    select = f"SELECT owner + 0, id + 0, value FROM ({query}) WHERE owner + id NOT NULL AND "
-    # A long run has ten million numbers, which go straight into an array and never into lists.
+    def part(batch: pa.RecordBatch, **values: pa.Array) -> pa.Table:
+        ids = batch.column(1).dictionary_encode()
+        labels = [names.get(key, f"property_{key:.0f}") for key in ids.dictionary.to_pylist()]
+        named = arrow(labels, pa.string()).take(ids.indices)
+        columns = {owner_column: batch.column(0), "name": named, **values}
+        return schema.build_table(schema.PROPERTIES, columns)
+
+    owner, key, value = stored
+    keys, has_keys = [(f"{owner} + 0", NUMBER), (f"{key} + 0", NUMBER)], f"{owner} + {key} NOT NULL"
     # SQLite sorts every number before any text or blob.
-    flat = chain.from_iterable(connection.execute(select + "value < ''"))
-    while len(numbers := np.fromiter(islice(flat, 3 * _PART_ROWS), np.float64)):
-        yield part(numbers[0::3], numbers[1::3], value=numbers[2::3])
-    cursor = connection.execute(select + "value >= ''")
-    while rows := cursor.fetchmany(_PART_ROWS):
-        owners, ids, values = zip(*rows, strict=True)
-        texts = [value if isinstance(value, str) else None for value in values]
-        blobs = [value if isinstance(value, bytes) else None for value in values]
-        yield part(owners, ids, text=texts, bytes=blobs)
+    for batch in database.batches(table, [*keys, (value, NUMBER)], f"{value} < '' AND {has_keys}"):
+        yield part(batch, value=batch.column(2))
+    others = [
+        (f"CASE typeof({value}) WHEN '{name}' THEN {value} END", kind)
+        for name, kind in (("text", TEXT), ("blob", BYTES))
+    ]
+    for batch in database.batches(table, keys + others, f"{value} >= '' AND {has_keys}"):
+        # Neither SQLite nor its driver checks that text is UTF-8.
+        texts = batch.column(2).view(pa.binary()).dictionary_encode()
+        decoded = [text.decode(errors="replace") for text in texts.dictionary.to_pylist()]
+        text = arrow(decoded, pa.string()).take(texts.indices)
+        yield part(batch, text=text, bytes=batch.column(3))
 
 
 def segments(database: Database, frames: Numbers) -> pa.Table:

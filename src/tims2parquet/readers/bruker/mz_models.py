@@ -68,14 +68,10 @@ class MzModels:
             "mz_parameters": pa.ListArray.from_arrays(offsets, arrow(flat), mask=arrow(~sampled)),
         }
 
-    def of_row(self, row: int) -> tuple[str, NDArray[np.float64]]:
-        name = BRUKER_TOF if self._exact[row] else SQUARE_ROOT
-        return name, self._values[row, : self._lengths[row]]
-
     def mz_at(self, rows: NDArray[np.int64], indices: NDArray[np.float64]) -> NDArray[np.float64]:
         """The m/z of fractional indices, each in its own row of `frames`."""
         mz = indices.copy()
-        self._calibrations.convert(rows, np.arange(len(rows) + 1), mz)
+        self.calibrations.convert(rows, np.arange(len(rows) + 1), mz)
         return mz
 
     def index_at(self, rows: NDArray[np.int64], mz: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -88,7 +84,7 @@ class MzModels:
         return indices
 
     @cached_property
-    def _calibrations(self) -> MzCalibrations:
+    def calibrations(self) -> MzCalibrations:
         return MzCalibrations(pa.table(self.columns(np.ones(len(self._exact), bool))))
 
     def findings(self) -> list[Finding]:
@@ -107,7 +103,9 @@ class MzModels:
     def describe_first(self) -> dict[str, Any] | None:
         if not self._exact[:1].any():
             return None
-        delay, timebase, c0, beta, c2, c3, mass_offset, *correction = self.of_row(0)[1].tolist()
+        delay, timebase, c0, beta, c2, c3, mass_offset, *correction = self._values[
+            0, : self._lengths[0]
+        ].tolist()
         return {
             "calibration_id": int(self._ids[0]),
             "model_type": int(self._types[0]),

@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import scalar
+from tims2parquet.core.arrays import offsets_of, scalar
 from tims2parquet.core.limits import MAX_PEAKS_PER_FRAME, MAX_SCANS_PER_FRAME, MAX_TOF_INDEX
 from tims2parquet.core.options import PressureCompensation, ReadOptions
 from tims2parquet.core.points import PointBuffer
@@ -39,6 +39,8 @@ _CODECS = {Kind.TDF: (_LZF, _ZSTD), Kind.TSF: (_TSF_ZSTD,)}
 # Intact runs end with a few KiB of padding.
 _MOST_PADDING = 16 * 1024
 _PROFILE_BYTES_PER_POINT = 2
+# An image has a great many small spectra, so the work for each is shared out over several.
+_LINE_PEAKS_AT_ONCE = 2**17
 
 
 class BrukerRun(Run):
@@ -180,6 +182,8 @@ class BrukerRun(Run):
             "peaks": np.where(self._is_profile, profile_points, lines),
             "centroids": np.where(has_both, lines, -1),
         }
+        if not self._is_profile.any():
+            self.frames_at_once = max(_LINE_PEAKS_AT_ONCE // int(lines.max(initial=256)), 1)
         self._mobility, self.mobilities = None, schema.empty_table(schema.MOBILITIES)
         self.header["details"]["tsf_spectra"] = stored_kinds
         return {
@@ -285,8 +289,19 @@ class BrukerRun(Run):
         elif table == "peaks" and self._is_profile[row]:
             self._blobs.read_profile(row, self._samples, buffer)
         else:
-            has_widths = self._settings.get("HasLineSpectraPeakWidth") == "1"
-            self._blobs.read_line(row, has_widths, self._mz.of_row(row), buffer)
+            self._read_lines([row], buffer)
+
+    def read_frames(self, table: str, rows: list[int], buffer: PointBuffer) -> list[int]:
+        if self.frames_at_once == 1:
+            return super().read_frames(table, rows, buffer)
+        return self._read_lines(rows, buffer)
+
+    def _read_lines(self, rows: list[int], buffer: PointBuffer) -> list[int]:
+        begin, has_widths = buffer.count, self._settings.get("HasLineSpectraPeakWidth") == "1"
+        counts = self._blobs.read_lines(rows, has_widths, buffer)
+        indices = buffer.filled.mz[begin:]
+        self._mz.calibrations.convert(np.array(rows, np.int64), offsets_of(counts), indices)
+        return counts
 
     def frame_checksum(self, table: str, row: int) -> int:
         return self._blobs.checksum(row)
