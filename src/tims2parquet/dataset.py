@@ -169,8 +169,10 @@ class Dataset:
         import_extra("polars", "polars")
         if arguments.text("table", table) in TABLES:
             return self._answer(None, lambda queries: polars_frame(queries.snapshot, table))
+        from tims2parquet.sql.polars_views import lazy_frame
+
         return self._answer(
-            None, lambda q: checking_versions(q.whole(table).pl(lazy=True), q.snapshot)
+            None, lambda q: checking_versions(lazy_frame(q.whole(table)), q.snapshot)
         )
 
     def pandas(self, table: str) -> "pandas.DataFrame":

@@ -5,7 +5,6 @@ import socket
 import threading
 
 import psutil
-import psutil
 import pytest
 from distributed import Client, LocalCluster
 from support.converting import contents, require_finished, small_run, statuses

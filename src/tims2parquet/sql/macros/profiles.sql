@@ -42,24 +42,23 @@ FROM _mobilogram(
     _xic_problem(mz, ppm, da, ms_level, rt, NULL, polarity)
 );
 
--- One TOF index is one point, though its m/z drifts from frame to frame.
+-- One TOF index is one point, though its m/z drifts from frame to frame. The join on `filename`
+-- lets the scan skip all other blocks.
 CREATE OR REPLACE MACRO _spectrum(names_, id_) AS TABLE
 WITH wanted AS MATERIALIZED (
     SELECT run, spectrum FROM spectra
     WHERE _is_named(run, names_) AND (spectrum::VARCHAR = id_ OR native_id = id_)
 ), feeding AS MATERIALIZED (
-    SELECT run, frame, peak_file, coalesce(scan_begin, 0) AS scan_begin,
+    SELECT filename, frame, coalesce(scan_begin, 0) AS scan_begin,
            coalesce(scan_end, 2147483647) AS scan_end
     FROM (FROM selections WHERE _is_named(run, names_)) s
     JOIN wanted USING (run, spectrum)
     JOIN _frames(names_, NULL, NULL::DOUBLE[], NULL::VARCHAR) USING (run, frame)
+    JOIN _peak_files USING (run, peak_file)
 )
 SELECT mz, intensity FROM (
     SELECT arg_min(mz, frame) AS mz, sum(intensity) AS intensity
-    FROM (
-        FROM _points(names_, false)
-        WHERE filename IN (SELECT filename FROM _peak_files SEMI JOIN feeding USING (run, peak_file))
-    ) p SEMI JOIN feeding f ON p.run = f.run AND p.frame = f.frame
+    FROM _points(names_, false) p SEMI JOIN feeding f ON p.filename = f.filename AND p.frame = f.frame
         AND coalesce(p.scan, 0) >= f.scan_begin AND coalesce(p.scan, 0) < f.scan_end
     GROUP BY coalesce(p.tof, p.mz)
     UNION ALL BY NAME FROM _checked(names_, false, if(
