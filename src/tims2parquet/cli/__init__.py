@@ -85,7 +85,9 @@ def main(arguments: list[str] | None = None) -> None:
             # The reader, such as `head`, has all that it wants. Python would flush again at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         else:
-            report("Error", f"{error}. Check the path, its permissions and the drive's free space.")
+            terminal.report(
+                "Error", f"{error}. Check the path, its permissions and the drive's free space."
+            )
         sys.exit(_FAILED)
     except KeyboardInterrupt:
         sys.exit(_INTERRUPTED)
