@@ -29,6 +29,7 @@ SECTIONS = {
     "centroids": "exports",
     "exports": "exports",
     "large_exports": "exports",
+    "bucket": "bucket",
     "writers": "exports",
 }
 

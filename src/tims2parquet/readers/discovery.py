@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
 
-from tims2parquet.core.urls import refuse_url
+from tims2parquet.core.urls import refuse_url, split_url
 from tims2parquet.errors import RunError
 from tims2parquet.readers.foreign import is_trace, marked_format, named_format
 
@@ -88,6 +88,8 @@ def _has_content(path: Path | None) -> bool:
 
 def enclosing_run(path: Path) -> Path | None:
     """The run that `path` is, or lies in."""
+    if split_url(path):
+        return None
     path = absolute(path)
     for folder in (path, *path.parents):
         try:
