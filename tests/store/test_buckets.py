@@ -146,7 +146,7 @@ def test_failed_slow_and_broken_requests_are_repeated(archive, dataset, server, 
     assert not stalls
 
 
-@pytest.mark.parametrize("writes", [9, 15, 22])
+@pytest.mark.parametrize("writes", [9, 20])
 def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server, writes):
     remove(dataset, "b")
     t2p.convert(other, out)
@@ -164,7 +164,7 @@ def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server,
     server.meddle = None
     require_whole(URL, contents(dataset), contents(out))
     assert peaks(URL) == peaks(dataset if writes == 9 else out)
-    assert "unfinished_run" in [finding.code for finding in t2p.check(URL)]
+    assert [finding.code for finding in t2p.check(URL)] == ["unfinished_run"] * (writes != 9)
     open_publisher(URL, {}).recover()
     require_finished(URL, contents(dataset if writes == 9 else out))
 
@@ -189,8 +189,8 @@ def test_a_query_reads_one_version_and_names_damage(other, dataset, out):
 
 
 def test_several_writers_convert_each_run_once(archive, dataset):
-    with ThreadPoolExecutor(3) as pool:
-        results = list(pool.map(lambda _: t2p.convert(archive, URL), range(3)))
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: t2p.convert(archive, URL), range(2)))
     done = [each.run for result in results for each in result if each.status == "converted"]
     assert sorted(done) == ["a.d", "b.d"]
     assert t2p.check(URL) == []

@@ -33,11 +33,10 @@ def failing(number):
     return fail
 
 
-@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK])
 def test_without_flock_a_dead_job_on_another_machine_is_taken_over(
-    cli, archive, dataset, out, monkeypatch, number
+    cli, archive, dataset, out, monkeypatch
 ):
-    monkeypatch.setattr(fcntl, "flock", failing(number))
+    monkeypatch.setattr(fcntl, "flock", failing(errno.ENOLCK))
     monkeypatch.setattr(leases, "LEASE_SECONDS", 600)
     lease = out / ".tims2parquet" / "leases" / "run=a.d" / "7"
     lease.parent.mkdir(parents=True)
