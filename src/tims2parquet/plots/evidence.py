@@ -1,6 +1,7 @@
 """One identification on a page: its spectrum, and the signal of its precursor and fragments."""
 
 import warnings
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -30,6 +31,8 @@ _TRACE_SECONDS, _MOBILOGRAM_SECONDS = 30.0, 5.0
 _TRACE_MOBILITY, _AXIS_MOBILITY = 0.03, 0.15
 #: More runs than this share one row of panels.
 _MOST_ROWS = 12
+#: A shorter trace has its points marked.
+_FEW_POINTS = 8
 _HEADINGS = ("Precursor isotopes", "Mobilogram", "Fragments")
 _TIME_LABEL = "Retention time (s)"
 
@@ -67,7 +70,7 @@ def evidence(
     run = None if run is None else dataset.run_name(run)
     best, others = best_matches(dataset.queries(), peptide, run, spectrum)
     names = dataset.runs if arguments.flag("all_runs", all_runs) else [best["run"]]
-    shown, region = _spectrum(dataset, best)
+    shown, part = _spectrum(dataset, best)
     annotated = shown.annotate(ion := f"{best['peptide']}/{best['charge']}", ppm)
     fragments = _traced_fragments(best, annotated)
     # Where a run has no match of its own, the peptide is looked for where the best one is.
@@ -86,7 +89,7 @@ def evidence(
     label = ions.match_label(ion, best["q_value"], best["is_decoy"])
     if best["mz_error_ppm"] is not None:
         label += f", precursor error {best['mz_error_ppm']:+.1f} ppm"
-    draw_spectrum(top.add_subplot(), shown, annotated, label + _protein(best), region)
+    draw_spectrum(top.add_subplot(), shown, annotated, label + _protein(best) + part)
     grid = bottom.subplots(rows, len(columns), sharex="col", sharey="col", squeeze=False)
     for place, name in enumerate(names):
         for ax, column in zip(grid[0 if is_overlay else place], columns, strict=True):
@@ -110,17 +113,18 @@ def evidence(
     return figure
 
 
-def _spectrum(dataset: Dataset, match: Match) -> tuple["Spectrum", dict[str, Any]]:
-    """The match's spectrum, and the part of it that was summed."""
+def _spectrum(dataset: Dataset, match: Match) -> tuple["Spectrum", str]:
+    """The match's spectrum, and a note where it is only a part of that."""
     run, mobility = match["run"], match["mobility"]
     whole = dataset.spectrum(run, match["spectrum"], centroid=True)
     if whole.window_group is None or not mobility or match["linked_by"] != "window":
-        return whole, {}
+        return whole, ""
     # A DIA window spans the mobilities of many other precursors, whose fragments would hide these.
     bounds = _around(mobility, _TRACE_MOBILITY)
     times, mz = (whole.rt, whole.rt), match["calculated_mz"]
     part = dataset.summed_spectrum(run, times, bounds, centroid=True, precursor=mz)
-    return part, {"mobility": bounds, "background": None}
+    shown = replace(whole, mz=part.mz, intensity=part.intensity, tof=part.tof)
+    return shown, ", scans of mobility {:g} to {:g}".format(*bounds)
 
 
 def _traced_fragments(match: Match, annotated: pa.Table) -> dict[str, float]:
@@ -182,7 +186,8 @@ def _draw(
     for name, line in sorted(strongest.items(), key=lambda item: keys.index(item[0])):
         if not is_overlay:
             label = name if column != 1 else None
-            ax.plot(line.x, line.y, color=f"C{keys.index(name)}", linewidth=1, label=label)
+            style = f"C{keys.index(name)}" + (".-" if len(line.x) < _FEW_POINTS else "-")
+            ax.plot(line.x, line.y, style, linewidth=1, label=label)
         elif name == keys[0]:
             label = f"{name}, {'identified' if is_identified else 'not identified'}"
             ax.plot(line.x, line.y, "C0" if is_identified else "C1", linewidth=0.7, label=label)
