@@ -57,9 +57,12 @@ def test_a_bucket_gives_the_answers_of_a_folder(archive, dataset, cli, tmp_path,
     here, there = t2p.open_dataset(dataset), t2p.open_dataset(url)
     assert there.polars("peaks").collect().equals(here.polars("peaks").collect())
     assert there.arrow("frames").to_table().equals(here.arrow("frames").to_table())
+    assert (there.path, there.path.resolve().name) == (url, "[ü]=1")
+    assert cli("report", url, "-o", "report.html").status == 0
     definitions = there.definitions()
     assert "s3://bucket/a b/" in definitions
-    assert KEY not in definitions and SECRET not in definitions
+    for text in (definitions, Path("report.html").read_text("utf-8")):
+        assert KEY not in text and SECRET not in text
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,17 @@ from tims2parquet.errors import UsageError
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):(?:[/\\]+|$)(.*)", re.S)
 
 
+class Url(str):
+    """What stands for a dataset's `Path` in a bucket, since pathlib would fold the double slash."""
+
+    @property
+    def name(self) -> str:
+        return self.rpartition("/")[2]
+
+    def resolve(self) -> "Url":
+        return self
+
+
 def split_url(place: object) -> tuple[str, str] | None:
     """The scheme in lower case and all after its slashes, if `place` is a URL."""
     found = _URL.fullmatch(str(os.fspath(place))) if isinstance(place, str | os.PathLike) else None

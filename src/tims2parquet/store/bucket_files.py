@@ -18,7 +18,8 @@ class RangeReader(io.RawIOBase):
 
     def __init__(self, fetch: Fetch, size: int, held: dict[int, bytes]) -> None:
         self._fetch, self._size, self._held = fetch, size, held
-        self._of_thread = threading.local()
+        # Not `threading.local`, which DuckDB's own threads lose between two calls.
+        self._positions: dict[int, int] = {}
 
     def readable(self) -> bool:
         return True
@@ -27,10 +28,10 @@ class RangeReader(io.RawIOBase):
         return True
 
     def tell(self) -> int:
-        return getattr(self._of_thread, "position", 0)
+        return self._positions.get(threading.get_ident(), 0)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._of_thread.position = offset + (0, self.tell(), self._size)[whence]
+        self._positions[threading.get_ident()] = offset + (0, self.tell(), self._size)[whence]
         return self.tell()
 
     def read(self, size: int = -1) -> bytes:
