@@ -17,6 +17,7 @@ from tims2parquet.core.arguments import AnyPath, Range, Runs
 from tims2parquet.core.extras import import_extra
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.schema import TABLES
+from tims2parquet.core.urls import Url
 from tims2parquet.errors import DatasetError, QueryError, RunReplacedError
 from tims2parquet.sql.definitions import Definitions
 from tims2parquet.sql.queries import Queries
@@ -71,8 +72,7 @@ class Dataset:
     ) -> None:
         self._store = open_store(path)
         place = self._store.locate()
-        #: The folder as a `Path`, or a bucket's URL as text, which pathlib would spoil.
-        self.path: Any = place if self._store.is_remote else Path(place)
+        self.path = Url(place) if self._store.is_remote else Path(place)
         self._finder = RunFinder(self._store)
         self._only: set[str] | None = None
         if runs is not None:
