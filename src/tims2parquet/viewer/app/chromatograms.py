@@ -80,8 +80,7 @@ class Chromatograms(Panel):
         elif state.trace == "transitions":
             rows, title = _transitions(dataset, runs), "Transitions and channels"
         else:
-            rows = getattr(dataset, state.trace)(runs=runs, instrument=True)
-            rows = rows.filter(rows["intensity"].is_valid())
+            rows = _recorded(getattr(dataset, state.trace), runs)
             title = "Total ion current" if state.trace == "tic" else "Base peak intensity"
             title += ", as the instrument recorded it"
         if not (lines := split_lines(rows)):
@@ -175,6 +174,18 @@ class Chromatograms(Panel):
 
     def _on_zoom(self, event: Any) -> None:
         self.change(time_range=self.zoomed("x", event.x0, event.x1, self._unit))
+
+
+def _recorded(overview: Any, runs: list[str]) -> pa.Table:
+    """The instrument's totals read no peaks. A run whose MS1 frames are all lost shows its MS2."""
+    rows = overview(runs=runs, instrument=True)
+    if absent := {*runs} - {*rows["run"].unique().to_pylist()}:
+        rows = pa.concat_tables([rows, overview(runs=absent, instrument=True, ms_level=2)])
+    if not len(rows := rows.filter(rows["intensity"].is_valid())):
+        raise QueryError(
+            "The ticked runs have no readable frame with this value. Tick another run."
+        )
+    return rows
 
 
 def _transitions(dataset: Dataset, runs: list[str]) -> pa.Table:

@@ -32,7 +32,6 @@ class Frames:
         self.run, rows = run, run.read("frames", _COLUMNS)
         self.table = rows.filter(arrow(~numbers(rows["skipped"], np.bool_))).sort_by("rt")
         self.ids, self.times = viewed(self.table["frame"]), viewed(self.table["rt"])
-        self.scan_types = set(self.table["scan_type"].unique().to_pylist())
 
     def __contains__(self, frame: int | None) -> bool:
         return bool((self.ids == frame).any())

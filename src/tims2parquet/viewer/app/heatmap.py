@@ -25,6 +25,7 @@ _NARROWEST_PPM = 10
 _MOST_WINDOWS = 1_500
 # How far from a window a click may be, as a share of the axes.
 _REACH = 0.012
+_THINNEST = 0.004
 _SIDES = ("mz_lower", "mz_upper", "mobility_lower", "mobility_upper")
 
 
@@ -53,6 +54,9 @@ class Heatmap(Panel):
             "image", "x", "y", "dw", "dh", source=self._image, color_mapper=self._colours
         )
         plot.multi_line("xs", "ys", source=self._outlines, line_color="#5fdcff", line_alpha=0.7)
+        self._rings = _source("precursors", "x", "y")
+        ring = {"size": 9, "fill_color": None, "line_color": "#5fdcff", "line_width": 1.5}
+        plot.scatter("x", "y", source=self._rings, **ring)
         plot.multi_line("xs", "ys", source=self._chosen, line_color="white", line_width=2.5)
         self.add_zoom("both")
         plot.add_tools(HoverTool(renderers=[image], tooltips="m/z $x{0.000}, $y{0.000}"))
@@ -156,7 +160,12 @@ class Heatmap(Panel):
             shown, caption = shown[:0], f"{caption}. Zoom in to see its {len(shown):,} windows"
         self._is_clickable = len(shown) > 0
         is_chosen = numbers(windows["spectrum"], np.int64, null=-1) == self.state.spectrum
-        self._outlines.data = _outlines(windows, shown)
+        # A window of a few m/z is thinner than its outline, until the map is zoomed.
+        left, right, bottom, top = (numbers(windows[side], np.float64) for side in _SIDES)
+        is_thin = right - left < _THINNEST * np.ptp(_ends(self.plot.x_range))
+        is_ringed = is_thin & np.isin(numbered, shown) & (np.bincount(numbered)[numbered] == 1)
+        self._rings.data = {"x": (left + right)[is_ringed] / 2, "y": (bottom + top)[is_ringed] / 2}
+        self._outlines.data = _outlines(windows, np.setdiff1d(shown, numbered[is_ringed]))
         self._chosen.data = _outlines(windows, np.unique(numbered[is_chosen]))
         self.report(caption=caption)
 

@@ -44,13 +44,13 @@ class IonImage(Panel):
         self._totals: tuple[Frames, pa.Table] | None = None
         self.plot = plot = style.plot(match_aspect=True)
         plot.axis.visible = plot.grid.visible = False
-        plot.x_range.range_padding = plot.y_range.range_padding = 0.06
+        plot.x_range.range_padding = plot.y_range.range_padding = 0.12
         self._colours = LinearColorMapper(palette=Viridis256, nan_color="#00000000", low=0, high=1)
         self._image = ColumnDataSource(
             {k: [] for k in ("image", "x", "y", "dw", "dh")}, name="pixels"
         )
         self._spots = ColumnDataSource({"x": [], "y": [], "image": []})
-        self._mark = ColumnDataSource({"x": [], "y": []})
+        self._mark = ColumnDataSource({"x": [0], "y": [0]})
         image = plot.image(
             "image", "x", "y", "dw", "dh", source=self._image, color_mapper=self._colours
         )
@@ -61,7 +61,13 @@ class IonImage(Panel):
         self._scale = ScaleBar(
             range=plot.x_range, unit="µm", location="bottom_left", bar_length=0.2, name="scale"
         )
-        self._scale.update(label_text_font=style.FONT, border_line_color=None)
+        self._scale.update(
+            label_text_font=style.FONT,
+            border_line_color=None,
+            background_fill_alpha=0.7,
+            margin=0,
+            padding=4,
+        )
         plot.add_layout(self._scale)
         plot.add_layout(colour_bar(self._colours), "right")
         self.add_zoom("both", by_dragging=False)
@@ -83,7 +89,7 @@ class IonImage(Panel):
             title = f"m/z {ions[0]:.10g}"
         else:
             rows = dataset.tic(instrument=True, **options)
-            title = "Total ion current. Click a peak or type an m/z"
+            title = "Total ion current"
         if not len(rows):
             raise QueryError("No pixel measured this. Check the m/z and the precursor.")
         ids, intensity = viewed(rows["frame"]), numbers(rows["intensity"], np.float64)

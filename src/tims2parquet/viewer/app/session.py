@@ -99,7 +99,7 @@ class Session:
             time = shown.row(state.frame)["rt"] if state.frame in shown else None
             return {"frame": frames.first_shown(time)}
         values = {"frame": frames.first_shown(None), "rt": None, **_UNZOOMED}
-        if row["acquisition"] in ("MRM", "SIM", "ICP-MS"):
+        if "MRM" in row["acquisition"] or row["acquisition"] in ("SIM", "ICP-MS"):
             return values | {"trace": "transitions"}
         return values | ({"trace": "tic"} if state.trace == "transitions" else {})
 

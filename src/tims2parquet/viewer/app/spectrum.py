@@ -48,7 +48,9 @@ class SpectrumPanel(Panel):
         self._sticks = ColumnDataSource({"mz": [], "intensity": []}, name="peaks")
         self._curve = ColumnDataSource({"mz": [], "intensity": []})
         self._labels = ColumnDataSource({"mz": [], "intensity": [], "text": []})
-        self._drawn = plot.segment("mz", 0, "mz", "intensity", source=self._sticks, color=_STICKS)
+        self._drawn = plot.segment(
+            "mz", 0, "mz", "intensity", source=self._sticks, color=_STICKS, line_width=1.3
+        )
         plot.line("mz", "intensity", source=self._curve, color=_STICKS)
         lettering = {
             "text_align": "center",
@@ -230,10 +232,13 @@ def _selection(row: dict[str, Any]) -> str:
 
 
 def _apart(mz: NDArray[np.float64], intensity: NDArray[np.float64], room: float) -> list[int]:
-    """The highest peaks whose labels would not touch."""
+    """The highest peaks whose labels would touch neither each other nor a higher peak."""
     chosen: list[int] = []
     heights = intensity.copy()
     while len(chosen) < _MOST_LABELS and heights.max(initial=0) > 0.03 * intensity.max(initial=0):
-        chosen.append(int(heights.argmax()))
-        heights[np.abs(mz - mz[chosen[-1]]) <= room] = 0
+        highest = int(heights.argmax())
+        distances = np.abs(mz - mz[highest])
+        if intensity[distances <= room / 2].max() == intensity[highest]:
+            chosen.append(highest)
+        heights[distances <= room * (1 if highest in chosen else 0.1)] = 0
     return chosen

@@ -122,7 +122,7 @@ function connectRuns() {
     const run = row.dataset.run;
     row.onclick = (event) => {
       if (event.target.type == "checkbox") set({runs: tickedRuns()});
-      else set(view.runs.includes(run) ? {run} : {run, runs: run});
+      else set(view.runs?.includes(run) ? {run} : {run, runs: run});
     };
   }
   one("#all").onchange = (event) => {

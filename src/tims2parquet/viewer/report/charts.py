@@ -61,6 +61,9 @@ class Charts:
         self.by_time = None not in times and len(set(times)) > 1
         order = np.array(times, "datetime64[ms]") if self.by_time else np.arange(len(rows)) + 1
         self._source = self._source_of(rows, x=order)
+        first, last = order[[0, -1]].astype(np.float64).tolist()
+        margin = 0.04 * (last - first) or 1
+        self._x_span = first - margin, last + margin
         self.trends = self._trends()
         self.standards = self._standards()
         self.overlays = self._overlays(groups)
@@ -102,7 +105,7 @@ class Charts:
         self._source.data[f"{key}_text"] = ["" if v is None else figure.spelled(v) for v in values]
         self._source.data[f"{key}_ring"] = np.array(flagged, np.float32)
         lower, upper = known.min(), known.max()
-        is_wide = figure.is_amount and upper > 100 * lower > 0
+        is_wide = figure.is_amount and upper > 100 * known[known > 0].min()
         # An axis spans at least the tolerance, so that noise does not look like a trend.
         margin = max(0.12 * (upper - lower), figure.tolerance or 0.1)
         span = (0, 1.15 * upper) if figure.is_amount else (lower - margin, upper + margin)
@@ -110,8 +113,9 @@ class Charts:
             key,
             height=170,
             x_axis_type="datetime" if self.by_time else "linear",
+            x_range=Range1d(*self._x_span),
             y_axis_type="log" if is_wide else "linear",
-            y_range=Range1d(*((lower / 3, upper * 3) if is_wide else span)),
+            y_range=Range1d(*((known[known > 0].min() / 3, upper * 3) if is_wide else span)),
         )
         plot.xaxis.ticker.desired_num_ticks, plot.yaxis.ticker.desired_num_ticks = 5, 4
         if not self.by_time:
@@ -131,17 +135,31 @@ class Charts:
         titled = [(method_name(group[0]), group) for group in own]
         others = [row for group in groups[len(own) :] for row in group]
         charts = []
-        for number, (title, group) in enumerate([*titled, ("Other runs" if own else "", others)]):
+        for number, (title, group) in enumerate(
+            [
+                *titled,
+                (
+                    "Several methods" if len(groups) > len(own) + 1 else method_name(groups[-1][0]),
+                    others,
+                ),
+            ]
+        ):
             # Flagged runs are drawn last, so that they lie on top.
             rows = sorted(
-                (r for r in group if len(r["survey"].rt) > 1), key=lambda r: bool(r["flags"])
+                (r for r in group if len(r["survey"].rt) > 1 and not r["about"]["maldi_spots"]),
+                key=lambda r: bool(r["flags"]),
             )
             if not rows:
                 continue
+            # The currents of different methods have nothing to do with each other.
+            is_scaled = group is others and len(rows) > 1
+            tops = [row["survey"].tic.max() / 100 or 1 if is_scaled else 1 for row in rows]
             source = self._source_of(
                 rows,
                 rt=[np.float32(row["survey"].rt / 60) for row in rows],
-                tic=[np.float32(row["survey"].tic) for row in rows],
+                tic=[
+                    np.float32(row["survey"].tic / top) for row, top in zip(rows, tops, strict=True)
+                ],
             )
             plot = self._plot(f"overlay_{number}", "Retention time (min)", height=260)
             plot.yaxis.formatter, plot.y_range.start = style.count_format(), 0
@@ -152,7 +170,12 @@ class Charts:
             )
             _pointing(plot, lines, "@run")
             count = f"{len(rows):,} run{'s' * (len(rows) > 1)}"
-            charts.append(Chart(f"overlay_{number}", f"{title}, {count}" if title else count))
+            charts.append(
+                Chart(
+                    f"overlay_{number}",
+                    f"{title}, {count}" + ", each in percent of its maximum" * is_scaled,
+                )
+            )
         return charts
 
     def _plot(self, key: str, x_label: str = "", **options: Any) -> Any:
