@@ -72,3 +72,18 @@ def answered(page, *panels):
     yield
     for name, count in before.items():
         page.wait_for_selector(f"#{name}[aria-busy=false]:not([data-answers='{count}'])")
+
+
+def click(page, plot, x, y):
+    page.mouse.click(*place(page, plot, x, y))
+
+
+def drawn(page, source, column):
+    """A column of one of the page's data sources, as lists in which None stands for NaN."""
+    return page.evaluate(
+        """([source, column]) => {
+            const plain = (v) => typeof v == "object" ? Array.from(v, plain) : v === v ? v : null;
+            return plain(Bokeh.documents[0].get_model_by_name(source).data[column]);
+        }""",
+        [source, column],
+    )

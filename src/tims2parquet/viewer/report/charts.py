@@ -61,6 +61,7 @@ class Charts:
         self.by_time = None not in times and len(set(times)) > 1
         order = np.array(times, "datetime64[ms]") if self.by_time else np.arange(len(rows)) + 1
         self._source = self._source_of(rows, x=order)
+        self._source.name = "trends"
         first, last = order[[0, -1]].astype(np.float64).tolist()
         margin = 0.04 * (last - first) or 1
         self._x_span = first - margin, last + margin
