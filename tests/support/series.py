@@ -76,7 +76,7 @@ def standards_of(run):
     return [{"name": f"standard {k}", "mz": analytes.mz[k], "rt (s)": analytes.rt[k]} for k in rows]
 
 
-def write_identifications(folder, runs=("first.d", "second.d")):
+def write_identifications(folder, runs):
     """Runs of peptides in `out`, and `psms.csv` with the planted peptide of 30 precursors in each.
 
     The m/z in the file are 3 ppm too high. Its last ten rows of each run fail the 1% limit.

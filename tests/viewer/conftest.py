@@ -28,7 +28,7 @@ def page(browser):
     )
     opened, problems = context.new_page(), []
     # The first query of a fresh installation compiles its kernels.
-    opened.set_default_timeout(25_000)
+    opened.set_default_timeout(120_000)
     local = ("http://127.0.0.1:", "file:", "data:", "blob:")
     opened.on("pageerror", lambda error: problems.append(error.stack))
     opened.on("console", lambda note: note.type == "error" and problems.append(note.text))

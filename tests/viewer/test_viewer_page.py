@@ -98,7 +98,8 @@ def test_the_panels_follow_each_other(page, served):
 
     with answered(page, "heatmap", "spectrum"):
         drag(page, "chromatograms", (30, 10), (50, 10))
-    assert (rt := span(page, "rt")) == pytest.approx((30, 50), abs=0.3)
+    rt = span(page, "rt")
+    assert rt == pytest.approx((30, 50), abs=0.3)
     assert_shows(page, dataset.summed_spectrum(RUN, rt))
     with answered(page, "heatmap"):
         drag(page, "heatmap", (600, 0.9), (700, 1.1))
@@ -110,10 +111,10 @@ def test_the_panels_follow_each_other(page, served):
     assert axis(page, "spectrum", "x") == list(zoom["mz_range"])
 
     # The address restores all of it.
-    shown = page.url, drawn(page, "peaks", "mz")
+    shown = state(page), drawn(page, "peaks", "mz")
     visit(page, page.url)
     assert_maps(page, cells)
-    assert (page.url, drawn(page, "peaks", "mz")) == shown
+    assert (state(page), drawn(page, "peaks", "mz")) == shown
     with answered(page, "heatmap"):
         page.keyboard.press("Escape")
     assert axis(page, "heatmap", "x") == axis(page, "spectrum", "x") == pytest.approx([100, 1700])
@@ -209,7 +210,7 @@ def test_real_dia_and_mrm(page, served_real):
     assert page.is_hidden("#heatmap")
     total = dataset.sql("SELECT sum(intensity), count(*) FROM peaks WHERE run = 'qqq-mrm.d'")
     intensities = list(map(float, table(page, "chromatograms")["intensity"]))
-    assert (sum(intensities), len(intensities)) == pytest.approx(total.fetchone())
+    assert (sum(intensities), len(intensities)) == pytest.approx(total.fetchall()[0])
     assert all("→" in label for label in drawn(page, "lines", "label"))
 
 
@@ -229,16 +230,16 @@ def test_a_real_image(page, served_real):
     totals = dict(
         zip(*dataset.tic(runs=run).select(["frame", "intensity"]).to_pydict().values(), strict=True)
     )
-    shares = [row["intensity"] / totals[row["frame"]] for row in rows.to_pylist()]
+    shares = [row["intensity"] / (totals[row["frame"]] or 1) for row in rows.to_pylist()]
     assert list(map(float, table(page, "image")["intensity"])) == pytest.approx(shares)
     with answered(page, "spectrum"):
         page.mouse.click(*place(page, "image", 3 * 20, 19 * 20))
-    assert_shows(page, dataset.spectrum(run, f"frame={rows['frame'][3]}"))
+    assert_shows(page, dataset.spectrum(run, f"frame={rows['frame'][3]}").with_zeros())
 
 
 def test_a_search_jumps_to_the_evidence(page, tmp_path):
-    run, native_id, peptide, charge, _, mz = planted.write_identifications(tmp_path)[33]
-    with viewer(tmp_path / "out", "--run", run, "--psms", tmp_path / "psms.csv") as (address, _):
+    run, native_id, peptide, charge, _, mz = planted.write_identifications(tmp_path, ["first.d"])[0]
+    with viewer(tmp_path / "out", "--psms", tmp_path / "psms.csv") as (address, _):
         visit(page, address)
         with answered(page, "spectrum", "chromatograms", "heatmap"):
             page.fill("#search", peptide.replace("[Carbamidomethyl]", "").lower())

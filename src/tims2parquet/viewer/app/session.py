@@ -47,6 +47,8 @@ class Session:
         plots = {panel.name: panel.plot for panel in panels} | {"mobilogram": heatmap.side}
         for name, plot in plots.items():
             plot.update(name=name, sizing_mode="stretch_both", min_border_top=6)
+            # The wheel's zoom is reported once it has rested for so many milliseconds.
+            plot.update(lod_timeout=80, lod_threshold=None)
         for plot in (panel.plot for panel in panels if panel.name != "image"):
             plot.update(min_border_left=62, min_border_right=10)
         for root in (*plots.values(), *self._mail.values()):

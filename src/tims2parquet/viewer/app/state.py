@@ -47,7 +47,7 @@ class State:
             value = getattr(self, field.name)
             if field.name not in ("runs", "token") and value != field.default:
                 is_span = isinstance(value, tuple)
-                value = "{!r}:{!r}".format(*value) if is_span else value
+                value = ":".join(repr(float(end)) for end in value) if is_span else value
                 pairs.append((field.name, int(value) if isinstance(value, bool) else value))
         return f"?{urlencode(pairs, safe=':,')}"
 
