@@ -20,7 +20,7 @@ class Figure(NamedTuple):
         return self.form.format(value)
 
 
-_COUNT, _PPM, _SHARE = "{:,.0f}", "{:+.1f} ppm", "{:.0%}"
+_COUNT, _PPM, _SHARE = "{:,.0f}", "{:+z.1f} ppm", "{:.0%}"
 FIGURES = {
     "duration": Figure("Duration", "{:,.0f} s", 1.15, True),
     "tic": Figure("Total ion current", "{:.3g}", 2, True),
@@ -48,7 +48,7 @@ FIGURES = {
     "skipped_frames": Figure("Skipped frames", _COUNT),
     "targets_found": Figure("Number of standards found", _COUNT, 1.3, True),
     "target_area_ratio": Figure("Relative area of the standards", "{:.2f}", 2, True),
-    "target_rt_shift": Figure("Time shift of the standards", "{:+.1f} s", 15),
+    "target_rt_shift": Figure("Time shift of the standards", "{:+z.1f} s", 15),
     "target_error_ppm": Figure("Mass error of the standards", _PPM, 4),
     "psm_count": Figure("Number of identifications", _COUNT, 1.5, True),
     "peptide_count": Figure("Number of peptides", _COUNT),

@@ -7,7 +7,7 @@ import pyarrow as pa
 from bokeh import events
 from bokeh.models import BoxAnnotation, BoxSelectTool, ColumnDataSource, HoverTool, Range1d, Span
 
-from tims2parquet.core.arrays import arrow, viewed
+from tims2parquet.core.arrays import arrow, scalar, viewed
 from tims2parquet.core.schema import TARGETED_SCAN_TYPES
 from tims2parquet.core.traces import GAP_STEPS, POINT_SCAN_TYPE
 from tims2parquet.dataset import Dataset
@@ -21,6 +21,7 @@ from tims2parquet.viewer.thinning import extremes
 
 # All lines together get this many bins, and each between the other two numbers.
 _BINS, _LEAST_BINS, _MOST_BINS = 12_000, 100, 1_200
+_RUNS_A_QUERY = 24
 _MOST_IN_KEY, _MOST_DOTTED = 24, 12
 
 
@@ -75,7 +76,7 @@ class Chromatograms(Panel):
                     "Type one or more m/z on the left, or click a peak of the spectrum."
                 )
             precursor = state.number("precursor")
-            rows = dataset.xic(ions, state.number("ppm"), precursor=precursor, runs=runs)
+            rows = _extracted(dataset, runs, ions, state.number("ppm"), precursor)
             title = "Fragment chromatograms" if precursor else "Extracted ion chromatograms"
         elif state.trace == "transitions":
             rows, title = _transitions(dataset, runs), "Transitions and channels"
@@ -174,6 +175,22 @@ class Chromatograms(Panel):
 
     def _on_zoom(self, event: Any) -> None:
         self.change(time_range=self.zoomed("x", event.x0, event.x1, self._unit))
+
+
+def _extracted(
+    dataset: Dataset, runs: list[str], ions: list[float], ppm: float | None, precursor: float | None
+) -> pa.Table:
+    if len(ions) > 1:
+        return dataset.xic(ions, ppm, precursor=precursor, runs=runs)
+    # A single m/z is quicker by itself, but can then be overtaken only between two calls.
+    parts = (runs[k : k + _RUNS_A_QUERY] for k in range(0, len(runs), _RUNS_A_QUERY))
+    rows = pa.concat_tables(
+        dataset.xic(ions[0], ppm, precursor=precursor, runs=own) for own in parts
+    )
+    for name, value in (("precursor_mz", precursor), ("mz", ions[0])):
+        if value and name not in rows.column_names:
+            rows = rows.append_column(name, pa.repeat(scalar(value), len(rows)))
+    return rows
 
 
 def _recorded(overview: Any, runs: list[str]) -> pa.Table:

@@ -13,7 +13,7 @@ from bokeh.models import BoxZoomTool, WheelZoomTool
 from tims2parquet.dataset import Dataset
 from tims2parquet.viewer.app.frames import Frames
 from tims2parquet.viewer.app.state import Span, State
-from tims2parquet.viewer.app.work import Worker
+from tims2parquet.viewer.app.work import Worker, explained
 
 
 @dataclass
@@ -84,8 +84,12 @@ class Panel(ABC):
 
     def _loaded(self, data: Any) -> None:
         self.data = data
-        self.draw()
-        self.report(busy=False, message="", answers=self._status["answers"] + 1)
+        try:
+            self.draw()
+        except Exception as error:
+            self._failed(explained(error))
+        else:
+            self.report(busy=False, message="", answers=self._status["answers"] + 1)
 
     def _failed(self, message: str) -> None:
         self.data, answers = None, self._status["answers"] + 1

@@ -36,7 +36,10 @@ def evidence(match: dict[str, Any], frames: Frames) -> dict[str, Any]:
     values = {name: match[name] for name in ("run", "spectrum")} | {
         "peptide": f"{match['peptide']}/{charge}" if charge else match["peptide"],
         "frame": parent if parent in frames else frames.first_shown(time),
-        "time_range": (max(time - _SECONDS, frames.times[0].item()) - 1, time + _SECONDS),
+        "time_range": (
+            max(time - _SECONDS, frames.times[0].item()) - 1,
+            min(time + _SECONDS, frames.times[-1].item()) + 1,
+        ),
         "centroid": True,
         **dict.fromkeys(["rt", "mz_range", "mobility_range"]),
     }

@@ -12,6 +12,7 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
 from bokeh.application import Application
 from bokeh.application.handlers import FunctionHandler
 from bokeh.server.server import BaseServer
@@ -31,6 +32,7 @@ _LOOPBACK = "127.0.0.1"
 _HOST = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
 # An address can name hundreds of runs.
 _MOST_HEADER_BYTES = 2**20
+_RELEASE_SECONDS = 3
 
 
 class _Refusal(RequestHandler):
@@ -89,6 +91,10 @@ def serve(dataset: Dataset, port: int | None, announce: Callable[[str], None]) -
         http.add_sockets([listening])
         BaseServer(IOLoop.current(), application, http).start()
         announce(f"http://{_LOOPBACK}:{listening.getsockname()[1]}/{key}/")
-        await asyncio.Event().wait()
+        while True:
+            # Arrow would keep the memory of every block. Giving it back after each query would
+            # make the next one a third slower.
+            await asyncio.sleep(_RELEASE_SECONDS)
+            pa.default_memory_pool().release_unused()
 
     asyncio.run(run())

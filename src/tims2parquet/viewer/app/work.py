@@ -97,6 +97,8 @@ class _StoppableDataset(Dataset):
         self.__dict__, self._overtaken = dataset.__dict__, overtaken
 
     def queries(self, runs: Runs = None) -> Queries:
+        if self._overtaken.is_set():
+            raise _OvertakenError
         queries = super().queries(runs)
         stoppable: dict[str, StoredRun] = {
             name: _StoppableRun(run.manifest, run.stamp, run, self._overtaken)

@@ -56,7 +56,7 @@ function savePicture(name) {
 function showView(next) {
   const before = view;
   view = next;
-  const token = view.has_token ? `#${encodeURI(one("#token").value.trim())}` : "";
+  const token = view.has_token ? `#${one("#token").value.trim()}` : "";
   history.replaceState(null, "", view.address + token);
   if (before.has_token && !view.has_token) one("#token").value = "";
   for (const input of all("input[name]")) {
@@ -138,7 +138,7 @@ function connectRuns() {
 }
 
 function connect() {
-  const token = decodeURI(location.hash.slice(1));
+  const token = location.hash.slice(1);
   listen("view", showView);
   listen("replies", showReply);
   for (const panel of all(".panel")) listen(panel.id, (status) => showStatus(panel, status));

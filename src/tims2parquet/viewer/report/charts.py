@@ -19,7 +19,7 @@ _TRENDS += ["pressure", "temperature"]
 _OF_STANDARD = {
     "area": Figure("area", "{:.3g}", 2, True),
     "apex_rt": Figure("time", "{:.1f} s", 15),
-    "mz_error_ppm": Figure("mass error", "{:+.1f} ppm", 4),
+    "mz_error_ppm": Figure("mass error", "{:+z.1f} ppm", 4),
 }
 _MOST_STANDARDS, _MOST_OVERLAYS = 8, 8
 _OPEN_RUN = "const [row] = source.inspected.indices; openRun(source.data.number[row ?? -1])"
