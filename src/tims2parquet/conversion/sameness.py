@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from tims2parquet.conversion.identity import source_checksum
+from tims2parquet.conversion.point_hashes import total_hash
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers
-from tims2parquet.core.kernels import kernel
 from tims2parquet.errors import CorruptDataError, Finding
 from tims2parquet.readers.run import Run
 from tims2parquet.readers.streaming import plan_batches, read_chunks
@@ -82,19 +80,7 @@ def _stored_points(converted: StoredRun, table: str) -> Iterator[pa.Table]:
 
 
 def _points_hash(points: Any, proceed: Callable[[], None]) -> int:
-    """The same for the same rows in any order."""
     proceed()
-    hashes = np.zeros(len(points), np.uint64)
     # Beside a `tof`, m/z follows from `frames`, and its last bit may depend on the processor.
     position = "mz" if points["tof"].null_count else "tof"
-    for name in ("frame", "scan", position, "intensity"):
-        _mix(hashes, numbers(points[name], np.float64, null=-1).view(np.uint64))
-    return int(hashes.sum())
-
-
-@kernel
-def _mix(hashes: NDArray[np.uint64], values: NDArray[np.uint64]) -> None:
-    for i in range(len(hashes)):
-        mixed = hashes[i] ^ values[i]
-        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
-        hashes[i] = mixed ^ (mixed >> np.uint64(29))
+    return total_hash([points], ("frame", "scan", position, "intensity"))

@@ -58,24 +58,24 @@ class Staging:
         total = sum(plan.estimated_points + 1 for plan in plans)
         tasks: list[Future[Any]] = []
         try:
-            # One task, since two threads that both read a database row by row fight for the GIL.
-            tasks.append(workers.submit(_write_tables, run, stamp, stage))
+            for task in (_write_spectra, _write_descriptions):
+                tasks.append(workers.submit(task, run, stamp, stage))
             for plan in plans:
                 tasks.append(workers.submit(write_block, run, stamp, stage, plan, self._compact))
-            for plan, task in zip(plans, tasks[1:], strict=True):
-                block = workers.result(task)
-                if tasks[0].done():
-                    # A fault in the database need not wait for every block.
-                    tasks[0].result()
+            for plan, of_block in zip(plans, tasks[2:], strict=True):
+                block = workers.result(of_block)
+                # A fault in the database need not wait for every block.
+                for of_tables in (each for each in tasks[:2] if each.done()):
+                    of_tables.result()
                 self._note_block(plan, block)
                 advance((plan.estimated_points + 1) / total, sum(block.counts))
-            tables = workers.result(tasks[0])
+            index, descriptions = map(workers.result, tasks[:2])
         finally:
             _abandon(tasks, workers)
-        self._note_files(tables.files)
+        self._note_files(index.files + descriptions.files)
         if self._bad_frames:
             self._note_files(_write_index(run, stage, list(self._bad_frames))[0])
-        return self._write_last_tables(tables.spectra)
+        return self._write_last_tables(index.spectra)
 
     def _note_files(self, files: Iterable[WrittenFile]) -> None:
         for written in files:
@@ -151,9 +151,13 @@ def _write_index(
     return files, counts
 
 
-def _write_tables(run: Run, stage: Stage) -> _WrittenTables:
+def _write_descriptions(run: Run, stage: Stage) -> _WrittenTables:
+    files = [stage.write(table, run.table_parts(table)) for table in DESCRIPTIVE_TABLES]
+    return _WrittenTables(files, Counter())
+
+
+def _write_spectra(run: Run, stage: Stage) -> _WrittenTables:
     files, counts = _write_index(run, stage, [])
-    files += [stage.write(table, run.table_parts(table)) for table in DESCRIPTIVE_TABLES]
     # Otherwise the pool keeps this memory for half a minute, while blocks take their own.
     pa.default_memory_pool().release_unused()
     return _WrittenTables(files, counts)

@@ -4,8 +4,8 @@
 longer than converting a small run. `arrow`, `scalar` and `numbers` go through buffers instead.
 """
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -87,6 +87,22 @@ def viewed(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
 def joined(column: pa.ChunkedArray) -> pa.Array:
     """A column's chunks as one array."""
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)
+
+
+def gathered(
+    parts: Iterable[pa.Table | pa.RecordBatch], rows: int, byte_count: float = np.inf
+) -> Iterator[pa.Table]:
+    """Small parts joined until they have so many rows or bytes. Empty ones are left out."""
+    waiting, held_rows, held_bytes = [], 0, 0
+    for part in chain(parts, [None]):
+        if part is not None and len(part):
+            waiting.append(
+                pa.Table.from_batches([part]) if isinstance(part, pa.RecordBatch) else part
+            )
+            held_rows, held_bytes = held_rows + len(part), held_bytes + part.get_total_buffer_size()
+        if waiting and (part is None or held_rows >= rows or held_bytes >= byte_count):
+            yield pa.concat_tables(waiting)
+            waiting, held_rows, held_bytes = [], 0, 0
 
 
 def numbers(column: pa.Array | pa.ChunkedArray, dtype: DTypeLike, null: float = 0) -> NDArray[Any]:

@@ -7,14 +7,20 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 
-class _DispensableCache(FunctionCache):  # type: ignore[misc]
-    """With a full quota, kernels are compiled again the next time. numba itself would fail."""
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it can compile, which machine code does not need."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
     def save_overload(self, *arguments: Any) -> None:
+        """With a full quota, kernels are compiled again the next time. numba itself would fail."""
         try:
             super().save_overload(*arguments)
         except OSError:
@@ -30,7 +36,7 @@ def kernel(function: Function, argument_types: tuple[Any, ...] | None = None) ->
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     # This fails if neither the package's folder nor the user's cache folder can be written.
     with suppress(RuntimeError):
-        compiled._cache = _DispensableCache(function)
+        compiled._cache = _Cache(function)
     if argument_types is not None:
         compiled.compile(argument_types)
         compiled.disable_compile()

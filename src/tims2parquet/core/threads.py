@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import TypeVar
 
 from tims2parquet.core.options import thread_count
@@ -12,12 +13,23 @@ Result = TypeVar("Result")
 
 
 def map_in_order(
-    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int | None = None,
+    ahead: int | None = None,
 ) -> Iterator[Result]:
-    """`function` of each item, on a pool of threads."""
+    """`function` of each item, on a pool of threads. A single item is not worth starting one."""
+    rest = iter(items)
+    first = list(islice(rest, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+    # An iterator, so that these items are let go once they are done.
+    every = chain(iter(first), rest)
+    del first
     workers = thread_count(threads)
     with ThreadPoolExecutor(workers) as pool:
-        yield from submit_in_order(pool, function, items, 2 * workers)
+        yield from submit_in_order(pool, function, every, ahead or 2 * workers)
 
 
 def submit_in_order(

@@ -15,10 +15,12 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tims2parquet.core import spreadsheets
-from tims2parquet.core.arrays import arrow
+from tims2parquet.core.arrays import arrow, gathered
 from tims2parquet.core.formats import Format
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.sql.constants import literal
+
+_LEAST_ROWS, _LEAST_BYTES = 2**10, 2**20
 
 
 class TableWriter:
@@ -57,7 +59,7 @@ class TableWriter:
         kinds = rows.schema.types
         cells = [f"c{k}" if is_number(kind) else f"c{k}::VARCHAR" for k, kind in enumerate(kinds)]
         options = pyarrow.csv.WriteOptions(include_header=False, delimiter=separator)
-        for batch in rows:
+        for batch in _batches(rows):
             sink, table = io.BytesIO(), project(connection, batch, cells)
             columns = [c if is_number(c.type) else self._guard(c) for c in table.columns]
             pyarrow.csv.write_csv(pa.table(columns, table.column_names), sink, options)
@@ -77,6 +79,12 @@ class TableWriter:
         return pc.if_else(needs_guard, pc.binary_replace_slice(texts, 0, 0, "'"), texts)
 
 
+def _batches(rows: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """Thousands of runs may give a row each, and every batch costs a query or a row group."""
+    for table in gathered(rows, _LEAST_ROWS, _LEAST_BYTES):
+        yield from table.combine_chunks().to_batches()
+
+
 def _parquet(rows: pa.RecordBatchReader, file: BinaryIO) -> None:
     try:
         pq.ParquetWriter(pa.MockOutputStream(), rows.schema).close()
@@ -89,7 +97,7 @@ def _parquet(rows: pa.RecordBatchReader, file: BinaryIO) -> None:
                 shutil.copyfileobj(written, file)
         return
     with pq.ParquetWriter(file, rows.schema, compression="zstd") as writer:
-        for batch in rows:
+        for batch in _batches(rows):
             writer.write(batch)
 
 
@@ -105,7 +113,7 @@ def _cells(rows: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
     kinds = enumerate(rows.schema.types)
     cells = [f"c{k}" if has_cell_type(kind) else f"c{k}::VARCHAR" for k, kind in kinds]
     with duckdb.connect() as connection:
-        for batch in rows:
+        for batch in _batches(rows):
             columns = project(connection, batch, cells).columns
             yield from zip(*(column.to_pylist() for column in columns), strict=True)
 
@@ -135,7 +143,7 @@ def _json(connection: duckdb.DuckDBPyConnection, rows: pa.RecordBatchReader) -> 
         for k, field in enumerate(rows.schema)
     )
     opening = "[\n"
-    for batch in filter(len, rows):
+    for batch in _batches(rows):
         objects = project(connection, batch, [f"json_object({pairs})::VARCHAR"])[0].to_pylist()
         yield (opening + ",\n".join(objects)).encode()
         opening = ",\n"

@@ -1,24 +1,22 @@
 """Comparing a dataset with its raw runs, peak by peak.
 
-The raw side is the streaming reader and a general sort, so the writer's tiling is checked too.
+The raw side is the streaming reader, so the writer's tiling is checked too.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.conversion.identity import identify
+from tims2parquet.conversion.point_hashes import first_differing_frame
 from tims2parquet.conversion.sameness import index_differences
 from tims2parquet.conversion.sources import Source, find_sources, left_behind_lines
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import numbers
 from tims2parquet.core.options import ReadOptions
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError
@@ -113,16 +111,22 @@ def _differences(converted: StoredRun, run: Run, threads: int | None) -> Iterato
     yield from index_differences(converted, run)
     frames = converted.read("frames")
 
+    columns = [
+        name for name in schema.PEAKS.names if name != "mobility" or not converted.row["compact"]
+    ]
+
+    def stored(table: str, file: str | None) -> Iterator[pa.Table]:
+        if file is not None:
+            with converted.open(table, file) as tiles:
+                for tile in range(tiles.metadata.num_row_groups):
+                    yield tiles.read([tile], columns)
+
     def compare(block: tuple[str, str | None]) -> str | None:
         table, file = block
         homes = frames[schema.POINT_COLUMNS[table][1]]
         own = frames["frame"].filter(homes.is_null() if file is None else pc.equal(homes, file))
-        raw = stream_points(run, table, own.to_pylist(), table == "centroids", threads=1)
-        stored = schema.PEAKS.empty_table()
-        if file is not None:
-            with converted.open(table, file) as tiles:
-                stored = tiles.read(range(tiles.metadata.num_row_groups))
-        frame = _first_differing_frame(raw.read_all(), stored, converted.row["compact"])
+        raw = partial(stream_points, run, table, own.to_pylist(), table == "centroids", threads=1)
+        frame = first_differing_frame(raw, partial(stored, table, file), columns)
         return None if frame is None else f"the {table} of frame {frame} are not the same"
 
     blocks = [
@@ -131,25 +135,3 @@ def _differences(converted: StoredRun, run: Run, threads: int | None) -> Iterato
         for file in pc.unique(frames[file_column]).to_pylist()
     ]
     yield from filter(None, map_in_order(compare, blocks, threads))
-
-
-def _first_differing_frame(raw: pa.Table, stored: pa.Table, compact: bool) -> int | None:
-    raw_order, stored_order = _order(raw), _order(stored)
-    shared = min(len(raw), len(stored))
-    differs = np.zeros(shared, bool)
-    for column in schema.PEAKS.names:
-        if column != "mobility" or not compact:
-            theirs = numbers(raw[column], np.float64, null=-1)[raw_order[:shared]]
-            differs |= theirs != numbers(stored[column], np.float64, null=-1)[stored_order[:shared]]
-    if len(raw) == len(stored) and not differs.any():
-        return None
-    place = differs.argmax() if differs.any() else shared
-    sides = ((raw, raw_order), (stored, stored_order))
-    return min(side["frame"][order[place]].as_py() for side, order in sides if place < len(side))
-
-
-def _order(points: pa.Table) -> Any:
-    """By frame, scan and then `tof` or m/z. Ties keep the instrument's order on both sides."""
-    frame, scan = (numbers(points[column], np.int64) for column in ("frame", "scan"))
-    within = numbers(points["mz" if points["tof"].null_count else "tof"], np.float64)
-    return np.lexsort((within, frame << 32 | scan))

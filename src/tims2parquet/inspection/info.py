@@ -6,10 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tims2parquet.core.arguments import AnyPath, Runs
-from tims2parquet.dataset import open_dataset
 from tims2parquet.errors import UsageError
-from tims2parquet.run import open_run
-from tims2parquet.store.opening import is_dataset
+from tims2parquet.store.opening import is_dataset, open_store
+from tims2parquet.store.snapshots import RunFinder, resolve_runs
 
 
 def info(path: AnyPath, runs: Runs = None) -> dict[str, Any]:
@@ -25,12 +24,18 @@ def info(path: AnyPath, runs: Runs = None) -> dict[str, Any]:
         >>> t2p.info("out")["run_count"]
         4
     """
+    # Imported late, so that a dataset does not wait for numba.
     if not is_dataset(path):
+        from tims2parquet.run import open_run
+
         if runs is not None:
             raise UsageError(f"{path} is not a dataset, so it has no runs to choose from.")
         with open_run(path, approximate_calibration=True) as run:
             return _for_json({"run": run.name} | run.summary())
-    snapshot = open_dataset(path, runs).queries().snapshot
+    finder = RunFinder(open_store(path))
+    snapshot = finder.snapshot(
+        None if runs is None else resolve_runs(finder.store, runs, finder.names())
+    )
     rows: list[dict[str, Any]] = [{"run": name} | run.row for name, run in snapshot.runs.items()]
     for row in rows:
         row["details"] = json.loads(row["details"])

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import arguments
-from tims2parquet.core.arrays import arrow, numbers
+from tims2parquet.core.arrays import arrow, joined, numbers, viewed
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
 from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
@@ -104,21 +104,20 @@ def _match_columns(present: set[str]) -> list[str]:
 
 def _wanted(run: StoredRun, keys: pa.Table, are_peaks: bool) -> Wanted:
     spectra = [numbers(keys["spectrum"].drop_null(), np.int64)]
-    if len(spectra[0]):
-        stored = run.read("spectra", ["spectrum"])["spectrum"].to_numpy()
-        require_found(run, "spectrum", np.setdiff1d(spectra[0], stored).tolist())
-    if len(ids := keys["native_id"].drop_null().combine_chunks().cast(pa.string())):
+    is_missing = (spectra[0] < 0) | (spectra[0] >= run.row["spectrum_count"])
+    require_found(run, "spectrum", np.unique(spectra[0][is_missing]).tolist())
+    if len(ids := joined(keys["native_id"].drop_null()).cast(pa.string())):
         spectra.append(numbers_of_ids(run, ids))
     whole_frames = np.empty(0, np.int64)
     if len(places := keys.filter(keys["frame"].is_valid())):
         frames = numbers(places["frame"], np.int64)
-        stored = run.read("frames", ["frame"])["frame"].to_numpy()
+        stored = viewed(run.read("frames", ["frame"])["frame"])
         require_found(run, "frame", np.setdiff1d(frames, stored).tolist())
         selections = run.read("selections")
         if are_peaks:
             holds, whole_frames = _holders(selections, frames, numbers(places["scan"], np.int64))
         else:
-            holds = np.isin(selections["frame"].to_numpy(), frames)
+            holds = np.isin(viewed(selections["frame"]), frames)
         spectra.append(numbers(selections["spectrum"], np.int64)[holds])
     matches = None
     if "peptide" in keys.column_names and not len(places):

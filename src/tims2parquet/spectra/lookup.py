@@ -52,8 +52,8 @@ def rows_with(run: StoredRun, table: str, column: str, values: NDArray[Any]) -> 
         rows = file.read(groups)
     stored = viewed(rows[column])
     is_wanted = np.isin(stored, values)
-    require_found(run, column, np.setdiff1d(values, stored[is_wanted]).tolist())
-    return rows.filter(arrow(is_wanted))
+    require_found(run, column, values[~np.isin(values, stored[is_wanted])].tolist())
+    return rows if is_wanted.all() else rows.filter(arrow(is_wanted))
 
 
 def numbers_of_ids(run: StoredRun, native_ids: pa.Array) -> NDArray[np.int64]:

@@ -1,7 +1,6 @@
 """From a source to batches of spectra, in order and in bounded memory."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import schema
 from tims2parquet.core.arrays import arrow, positions_in, scalar, split_by_weight, viewed
-from tims2parquet.core.threads import submit_in_order
+from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.streaming import BATCH_POINTS, FRAME_WEIGHT
 from tims2parquet.spectra.arrays import Spectra
@@ -52,9 +51,9 @@ class Stream:
 
     def map(self, function: Callable[[Batch], Result], threads: int) -> Iterator[Result]:
         """`function` of each batch, on the thread that read it."""
-        with ThreadPoolExecutor(threads) as pool:
-            tasks = self.tasks(threads)
-            yield from submit_in_order(pool, lambda read: function(read()), tasks, threads + 1)
+        return map_in_order(
+            lambda read: function(read()), self.tasks(threads), threads, threads + 1
+        )
 
     def batches(self, threads: int) -> Iterator[Batch]:
         return self.map(lambda batch: batch, threads)

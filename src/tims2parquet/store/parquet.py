@@ -1,13 +1,14 @@
 """How tables are encoded. docs/architecture.md gives the reason for each setting."""
 
 from collections.abc import Iterable
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tims2parquet.core import schema
+from tims2parquet.core.arrays import gathered
 from tims2parquet.errors import DatasetError, NewerFormatError
 
 VERSION_KEY = "tims2parquet.format_version"
@@ -40,6 +41,10 @@ _COMPACT_POINTS = _POINTS | {
     "use_dictionary": ["frame", "scan"],
     "column_encoding": {k: v for k, v in _POINTS["column_encoding"].items() if k != "scan"},
 }
+# Here m/z keeps all its digits, of which only the leading ones repeat.
+_PEAK_LISTS = {"mz": "BYTE_STREAM_SPLIT"}
+# Setting zstd up for each column takes longer than reading a small table.
+_SMALL, _SMALL_ROWS = {"compression": "snappy", "use_dictionary": False}, 256
 _ROW_GROUP_ROWS = 2**18
 # One spectrum is looked up in these by the statistics of their row groups.
 _LOOKUP_ROWS = {"frames": 2**13, "spectra": 2**14, "selections": 2**16}
@@ -59,17 +64,30 @@ def write_table(
     sink: pa.NativeFile, table: str, parts: Iterable[pa.Table | pa.RecordBatch], compact: bool
 ) -> int:
     """Write one file and count its rows. In a table of points, each part becomes a row group."""
-    is_points = table in schema.POINT_TABLES
     rows, most_rows = 0, _LOOKUP_ROWS.get(table, _ROW_GROUP_ROWS)
-    settings = _COMMON | ((_COMPACT_POINTS if compact else _POINTS) if is_points else {})
+    # Small parts of the other tables are joined, so that they do not become small row groups.
+    rest = iter(parts if table in schema.POINT_TABLES else gathered(parts, most_rows // 2))
+    first = list(islice(rest, 1))
+    settings, every = _COMMON | _settings(table, first, compact), chain(iter(first), rest)
+    del first
     with pq.ParquetWriter(sink, schema.TABLES[table], **settings) as writer:
         writer.add_key_value_metadata({VERSION_KEY: str(schema.FORMAT_VERSION)})
-        for part in parts if is_points else _gathered(parts, most_rows):
+        for part in every:
             writer.write(part, row_group_size=_even_rows(len(part), most_rows))
             rows += len(part)
             # So that the next tile takes this one's memory.
             del part
     return rows
+
+
+def _settings(table: str, first: list[pa.Table | pa.RecordBatch], compact: bool) -> dict[str, Any]:
+    """What suits a file that starts with this part."""
+    if table not in schema.POINT_TABLES:
+        return _SMALL if sum(map(len, first)) <= _SMALL_ROWS else {}
+    settings = _COMPACT_POINTS if compact else _POINTS
+    if first and first[0]["tof"].null_count:
+        return settings | {"column_encoding": settings["column_encoding"] | _PEAK_LISTS}
+    return settings
 
 
 def require_known_version(path: str, metadata: dict[bytes, bytes]) -> None:
@@ -90,14 +108,3 @@ def _even_rows(rows: int, most: int) -> int:
     """A row group size that leaves no small remainder."""
     groups = -(-rows // most)
     return -(-rows // groups)
-
-
-def _gathered(parts: Iterable[pa.Table], most_rows: int) -> Iterable[pa.Table]:
-    """Join small parts, so that they do not become small row groups."""
-    waiting: list[pa.Table] = []
-    for part in chain(parts, [None]):
-        if part is not None and len(part):
-            waiting.append(part)
-        if waiting and (part is None or 2 * sum(map(len, waiting)) >= most_rows):
-            yield pa.concat_tables(waiting)
-            waiting = []

@@ -158,10 +158,8 @@ def _integrated(
 ) -> NDArray[np.void]:
     """The transitions of one precursor in one isolation are integrated together."""
     has_precursor = ~np.isnan(targets.precursor[pairs.target])
-    keys = [
-        targets.family[pairs.target],
-        np.where(has_precursor, steps.isolations[pairs.step], pairs.step),
-    ]
+    isolations = steps.isolations[pairs.step] if has_precursor.any() else pairs.step
+    keys = [targets.family[pairs.target], np.where(has_precursor, isolations, pairs.step)]
     members = np.lexsort(keys[::-1])
     is_first = np.logical_or.reduce([np.diff(key[members], prepend=-1) != 0 for key in keys])
     starts = np.append(np.flatnonzero(is_first), len(members))
@@ -176,10 +174,7 @@ def _integrated(
         integrate(groups, members, signal.offsets, times, values, moments, windows, expected, peaks)
 
     sizes = np.diff(offsets_of(np.diff(signal.offsets)[members])[starts]) + 1
-    if len(parts := split_by_weight(sizes, 2**16)) > 1:
-        list(map_in_order(work, parts, threads))
-    elif parts:
-        work(parts[0])
+    list(map_in_order(work, split_by_weight(sizes, 2**16), threads))
     return peaks
 
 

@@ -77,10 +77,7 @@ def read_signal(
                     file, active, rows[np.argsort(steps.frame_ids[rows])], reads_scans, shared
                 )
 
-    if len(steps.blocks) > 1:
-        list(map_in_order(read, steps.blocks, threads))
-    elif steps.blocks:
-        read(steps.blocks[0])
+    list(map_in_order(read, steps.blocks, threads))
 
     offsets = np.zeros(len(wanted) + 1, np.int64)
     spans = (steps.values["mobility_lower"], steps.values["mobility_upper"])
