@@ -11,7 +11,6 @@ import typer
 from tims2parquet.cli.parameters import ReportFormat, RunsOption, ThreadsOption
 from tims2parquet.cli.startup import expanded
 from tims2parquet.cli.terminal import one_line, plain
-from tims2parquet.core.formats import Format
 from tims2parquet.core.urls import as_typed
 
 PathArgument = Annotated[
@@ -44,10 +43,12 @@ def info(
     elif rows:
         import pyarrow as pa
 
-        from tims2parquet.cli.output import Output
+        from tims2parquet.cli.reading_tables import print_table
+        from tims2parquet.core.arrays import arrow
 
         print()
-        Output(Format.TABLE).write(pa.Table.from_pylist(rows).select(_OVERVIEW).to_reader())
+        columns = [arrow([row[name] for row in rows]) for name in _OVERVIEW]
+        print_table(pa.Table.from_arrays(columns, list(_OVERVIEW)).to_reader())
         print("--run NAME shows all that is known of one run.")
 
 

@@ -84,6 +84,10 @@ def viewed(column: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return values
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
 def joined(column: pa.ChunkedArray) -> pa.Array:
     """A column's chunks as one array."""
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.nulls(0, column.type)

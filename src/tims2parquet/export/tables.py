@@ -15,7 +15,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from tims2parquet.core import spreadsheets
-from tims2parquet.core.arrays import arrow, gathered
+from tims2parquet.core.arrays import arrow, gathered, is_number
 from tims2parquet.core.formats import Format
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.sql.constants import literal
@@ -42,7 +42,7 @@ class TableWriter:
 
     def pieces(self, rows: pa.RecordBatchReader) -> Iterator[bytes]:
         """A format of text, piece by piece."""
-        with duckdb.connect() as connection:
+        with _connect() as connection:
             if self._form is Format.JSON:
                 yield from _json(connection, rows)
             else:
@@ -90,7 +90,7 @@ def _parquet(rows: pa.RecordBatchReader, file: BinaryIO) -> None:
         pq.ParquetWriter(pa.MockOutputStream(), rows.schema).close()
     except pa.ArrowNotImplementedError:
         # pyarrow cannot write intervals and unions. DuckDB can, but only to a path.
-        with TemporaryDirectory(dir=scratch_folder()) as folder, duckdb.connect() as connection:
+        with TemporaryDirectory(dir=scratch_folder()) as folder, _connect() as connection:
             path = Path(folder, "rows.parquet")
             connection.from_arrow(rows).write_parquet(str(path), compression="zstd")
             with path.open("rb") as written:
@@ -112,14 +112,14 @@ def _cells(rows: pa.RecordBatchReader) -> Iterator[tuple[Any, ...]]:
 
     kinds = enumerate(rows.schema.types)
     cells = [f"c{k}" if has_cell_type(kind) else f"c{k}::VARCHAR" for k, kind in kinds]
-    with duckdb.connect() as connection:
+    with _connect() as connection:
         for batch in _batches(rows):
             columns = project(connection, batch, cells).columns
             yield from zip(*(column.to_pylist() for column in columns), strict=True)
 
 
 def project(
-    connection: duckdb.DuckDBPyConnection, batch: pa.RecordBatch, expressions: list[str]
+    connection: duckdb.DuckDBPyConnection, batch: pa.RecordBatch | pa.Table, expressions: list[str]
 ) -> pa.Table:
     """DuckDB spells out every type. Columns go by position, since names can repeat."""
     numbered = batch.rename_columns([f"c{k}" for k in range(batch.num_columns)])
@@ -127,8 +127,15 @@ def project(
     return pa.RecordBatchReader.from_stream(relation).read_all()
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+def as_text(column: pa.ChunkedArray) -> list[str | None]:
+    """Values of any type, as DuckDB spells them."""
+    with _connect() as connection:
+        return project(connection, pa.table([column], ["c0"]), ["c0::VARCHAR"])[0].to_pylist()
+
+
+def _connect() -> duckdb.DuckDBPyConnection:
+    """For one batch at a time, which is too little to share out."""
+    return duckdb.connect(config={"threads": 1})
 
 
 def _json(connection: duckdb.DuckDBPyConnection, rows: pa.RecordBatchReader) -> Iterator[bytes]:

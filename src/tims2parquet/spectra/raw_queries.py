@@ -5,6 +5,7 @@ import numpy as np
 import pyarrow as pa
 
 from tims2parquet.core.arrays import numbers, scalar
+from tims2parquet.core.resources import default_threads
 from tims2parquet.errors import QueryError
 from tims2parquet.spectra.source import Source
 
@@ -15,7 +16,7 @@ _REMEDY = "On a raw run a query has spectra, selections and frames. For more, co
 def matching(source: Source, query: str) -> Source:
     """`source` has all the spectra of its run."""
     try:
-        with duckdb.connect() as connection:
+        with duckdb.connect(config={"threads": default_threads()}) as connection:
             for name in ("spectra", "selections", "frames"):
                 table = getattr(source, name)
                 run = pa.repeat(scalar(source.run), len(table))

@@ -28,7 +28,10 @@ _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duck
 _NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
 # An error in reading a bucket comes back from DuckDB as text, along with Python's stack.
 _OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket)Error: (s3://.*|SQL cannot.*)")
-_NO_SAMPLES = "\n\nThe samples table comes from a sheet: add --samples FILE (samples= in Python)."
+_HINTS = {
+    "samples": "The samples table comes from a sheet: add --samples FILE (samples= in Python).",
+    "psms": "The psms table comes from search results: add --psms FILE (psms= in Python).",
+}
 
 #: A Python function on Arrow arrays, and the SQL types of its arguments and of its result.
 Function = tuple[Callable[..., Any], list[str], str]
@@ -172,7 +175,9 @@ class Catalog:
         return relation.filter(f"_is_current({number})")
 
     def _with_names(self, definitions: Definitions, message: str) -> QueryError:
-        hint = _NO_SAMPLES if "Table with name samples " in message else ""
+        hint = "".join(
+            f"\n\n{text}" for name, text in _HINTS.items() if f"with name {name} " in message
+        )
         functions = sorted([*definitions.macros, *self.function_names])
         return QueryError(
             f"{message}{hint}\n\nTables: {', '.join(definitions.tables)}\n"

@@ -84,7 +84,7 @@ def _settings(table: str, first: list[pa.Table | pa.RecordBatch], compact: bool)
     """What suits a file that starts with this part."""
     if table not in schema.POINT_TABLES:
         return _SMALL if sum(map(len, first)) <= _SMALL_ROWS else {}
-    settings = _COMPACT_POINTS if compact else _POINTS
+    settings: dict[str, Any] = _COMPACT_POINTS if compact else _POINTS
     if first and first[0]["tof"].null_count:
         return settings | {"column_encoding": settings["column_encoding"] | _PEAK_LISTS}
     return settings
