@@ -81,6 +81,14 @@ def test_every_kind_of_run_has_only_what_applies(opened, real):
         assert not figures(run) & {"dropouts", "charge_2", "pressure", "calibrant_error_ppm"}
 
 
+def test_identifications(opened, tmp_path):
+    planted.write_identifications(tmp_path, ["first.d", "second.d"])
+    page = opened(tmp_path / "out", "--psms", tmp_path / "psms.csv")
+    page.wait_for_function("Bokeh.documents[0]?.is_idle")
+    assert drawn(page, "trends", "psm_count") == [20, 20]
+    assert page.locator("[data-figure=psm_error_ppm] td").all_text_contents() == ["+3.0 ppm\n"] * 2
+
+
 def test_one_run_without_any_chart(opened, real):
     page = opened(real.dataset.path, "--run", "maldi-pasef-negative")
     assert page.locator("h2:visible").all_inner_texts() == ["No run needs attention", "Runs"]

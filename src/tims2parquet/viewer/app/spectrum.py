@@ -20,7 +20,7 @@ from tims2parquet.viewer.thinning import extremes
 _ION_COLUMNS = ("mz", "intensity", "ion", "error_ppm", "colour")
 _BINS, _MOST_LABELS = 1_500, 12
 # As shares of the m/z axis: the room of a label, and how far from a peak a click may be.
-_LABEL_WIDTH, _REACH = 0.06, 0.006
+_LABEL_WIDTH, _REACH = 0.075, 0.006
 _STICKS, _UNEXPLAINED = "#34465e", "#a9b2be"
 _SERIES = {"b": style.colour(0), "y": style.ALERT}
 
