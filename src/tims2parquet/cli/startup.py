@@ -4,6 +4,7 @@ import atexit
 import errno
 import gc
 import glob
+import os
 import sys
 from pathlib import Path
 
@@ -13,6 +14,8 @@ def start_quickly() -> None:
     # Imports make many objects and no garbage, and at exit there is no point in collecting.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # numpy's threads for linear algebra would wait busily for work that never comes.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def expanded(paths: list[Path]) -> list[Path]:

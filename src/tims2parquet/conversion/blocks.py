@@ -22,6 +22,7 @@ BLOCK_POINTS = 7_500_000
 _MS2_SHARE = 0.4
 TILE_ROWS = 3 * 2**16
 _NO_GROUP = -1
+_LAST_BLOCKS = 16
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,14 @@ class WrittenBlock:
 
 
 def plan_blocks(run: Run) -> list[BlockPlan]:
-    """In the order of their first frames, so that the source is read from start to end."""
+    """In the order of their first frames, so that the source is read from start to end.
+
+    The last few go from large to small, so that all threads finish at about the same time.
+    """
     plans = [plan for table in schema.POINT_TABLES for plan in _plan_table(run, table)]
-    return sorted(plans, key=lambda plan: plan.rows[0])
+    plans.sort(key=lambda plan: plan.rows[0])
+    plans[-_LAST_BLOCKS:] = sorted(plans[-_LAST_BLOCKS:], key=lambda plan: -plan.estimated_points)
+    return plans
 
 
 def _plan_table(run: Run, table: str) -> Iterator[BlockPlan]:

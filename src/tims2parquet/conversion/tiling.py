@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tims2parquet.core.arrays import arrow, pooled, split_by_weight
+from tims2parquet.core.arrays import pooled, split_by_weight
 from tims2parquet.core.kernels import kernel
 from tims2parquet.core.limits import MAX_TOF_INDEX
 from tims2parquet.core.points import (
@@ -120,9 +120,14 @@ class Block:
                 columns.intensity,
                 mobility,
             )
-            tile = peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
-            yield tile if self._shape.has_tof else tile.take(arrow(_stable_order(columns.mz)))
-            del tile, columns, frame, mobility
+            if not self._shape.has_tof:
+                order, filled = _stable_order(columns.mz), [frame, columns.mz, columns.intensity]
+                for values in (
+                    filled + [columns.scan] * self._shape.has_scan + [mobility] * with_mobility
+                ):
+                    values[:] = values.take(order)
+            yield peak_batch(self._shape, frame, columns, mobility if with_mobility else None)
+            del columns, frame, mobility
 
 
 @kernel

@@ -32,12 +32,13 @@ _POINTS: dict[str, Any] = {
     "data_page_size": 2**22,
     "max_rows_per_page": 2**16,
     "write_page_index": True,
-    "write_batch_size": 2**14,
+    "write_batch_size": 2**16,
 }
 # Without `mobility` there is time to spare for smaller encodings.
 _COMPACT_POINTS = _POINTS | {
     "compression": "zstd",
-    "compression_level": dict.fromkeys(schema.PEAKS.names, 1) | {"frame": 3},
+    "compression_level": dict.fromkeys(schema.PEAKS.names, 6) | {"mz": 1},
+    "max_rows_per_page": 2**17,
     "use_dictionary": ["frame", "scan"],
     "column_encoding": {k: v for k, v in _POINTS["column_encoding"].items() if k != "scan"},
 }
