@@ -82,7 +82,8 @@ def run_task(task: str, warm_up: Path, path: Path, points: int) -> Usage:
     seconds = time.perf_counter() - start
     if found != points:
         raise RuntimeError(f"{task} gave {found:,} points of {points:,}")
-    return Usage(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6)
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return Usage(seconds, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 def in_new_process(function: Callable[..., Any], *arguments: object) -> Any:

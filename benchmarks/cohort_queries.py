@@ -90,17 +90,23 @@ def target_list(dataset: t2p.Dataset) -> Iterator[Figure]:
         yield faster(f"{what} of {TARGET_COUNT:,} targets", ours, "2 full scans", 2 * scan)
 
 
+def linked_runs(dataset: t2p.Dataset, folder: Path, count: int) -> Path:
+    """A dataset of so many runs, whose files are links to those of one run."""
+    for table in TABLES:
+        source = dataset.path / table / partition(dataset.runs[0])
+        files = [file.relative_to(source) for file in source.rglob("*.parquet")]
+        for number in range(count):
+            for file in files:
+                link = Path(folder, table, partition(f"{number}.d"), file)
+                link.parent.mkdir(parents=True, exist_ok=True)
+                os.link(source / file, link)
+    return folder
+
+
 def opening(dataset: t2p.Dataset) -> Figure:
-    """On a dataset of links to one run's files. Opening reads no peaks, so their size is moot."""
+    """Opening reads no peaks, so their size is moot."""
     with TemporaryDirectory(dir=dataset.path.parent) as folder:
-        for table in TABLES:
-            source = dataset.path / table / partition(dataset.runs[0])
-            files = [file.relative_to(source) for file in source.rglob("*.parquet")]
-            for number in range(RUN_COUNT):
-                for file in files:
-                    link = Path(folder, table, partition(f"{number}.d"), file)
-                    link.parent.mkdir(parents=True, exist_ok=True)
-                    os.link(source / file, link)
+        linked_runs(dataset, Path(folder), RUN_COUNT)
         (ours,) = best_seconds([lambda: t2p.open_dataset(folder).runs], 3)
     return Figure(f"Open a dataset of {RUN_COUNT:,} runs", duration(ours))
 

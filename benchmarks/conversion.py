@@ -78,7 +78,7 @@ def other_formats(bench: Bench) -> Iterator[Figure]:
 
 
 def memory(bench: Bench) -> Iterator[Figure]:
-    for millions in (100, 1_000, 2_000):
+    for millions in (100, 1_000):
         run = bench.run("dda", millions)
         usage = bench.convert(run, "--threads", 2)
         measured = f"{usage.megabytes:.0f} MB in {duration(usage.seconds)}"
@@ -87,20 +87,20 @@ def memory(bench: Bench) -> Iterator[Figure]:
             shutil.rmtree(run)
 
 
-def small_runs(bench: Bench) -> Iterator[Figure]:
+def real_runs(bench: Bench) -> Iterator[Figure]:
     usage = bench.best(help=partial(timed_process, [*OURS, "--help"]))
     yield Figure("`--help`", duration(usage["help"].seconds))
     if not bench.real_runs.is_dir():
         return
-    for name in ("dda-flex", "dda-scp"):
+    for name in ("dda-scp", "dda-hela"):
         run = bench.real_runs / "bruker" / f"{name}.d"
         usage = bench.best(
             **{peer: partial(bench.convert_with_peer, peer, run) for peer in peers.BATCHES},
             ours=partial(bench.convert, run),
         )
-        fastest = min(peers.BATCHES, key=usage.get)
         label = f"Convert the real run `{name}`"
-        yield faster(label, usage["ours"].seconds, fastest, usage[fastest].seconds)
+        for peer in peers.BATCHES:
+            yield faster(label, usage["ours"].seconds, peer, usage[peer].seconds)
     yield from _sizes(bench, "… size", run)
     command = [*OURS, bench.real_runs / "bruker" / "dda-flex.d", bench.scratch("out")]
     first = timed_process(command, {"NUMBA_CACHE_DIR": str(bench.scratch("kernels"))})

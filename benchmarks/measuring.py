@@ -33,6 +33,11 @@ def duration(seconds: float) -> str:
 class Usage(NamedTuple):
     seconds: float
     megabytes: float
+    processor_seconds: float
+
+    @property
+    def cost(self) -> str:
+        return f"{duration(self.processor_seconds)} of CPU, {self.megabytes:.0f} MB"
 
 
 def timed_process(command: list[Any], environment: dict[str, str] | None = None) -> Usage:
@@ -49,7 +54,8 @@ def timed_process(command: list[Any], environment: dict[str, str] | None = None)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise RuntimeError(f"{command} failed:\n{errors.decode()}")
-    return Usage(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6)
+    seconds = time.perf_counter() - start
+    return Usage(seconds, usage.ru_maxrss * 1024 / 1e6, usage.ru_utime + usage.ru_stime)
 
 
 def seconds_of(call: Callable[[], object]) -> float:

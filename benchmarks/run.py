@@ -14,13 +14,17 @@ from tempfile import TemporaryDirectory
 from measuring import OURS, Bench, timed_process
 
 SECTIONS = {
+    "real_runs": "conversion",
     "large_runs": "conversion",
     "streaming": "conversion",
     "other_formats": "conversion",
-    "small_runs": "conversion",
+    "database": "overheads",
     "memory": "conversion",
     "agilent": "agilent_peers",
     "cohort": "cohort_queries",
+    "quantification": "quantification",
+    "many_runs": "overheads",
+    "long_run": "overheads",
     "export": "spectra",
     "codec": "spectra",
     "dia_tokens": "spectra",

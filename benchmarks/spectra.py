@@ -42,13 +42,11 @@ def export(bench: Bench) -> Iterator[Figure]:
 
 
 def dia_tokens(bench: Bench) -> Iterator[Figure]:
-    bench.convert(bench.run("dia", 100))
+    bench.convert(bench.run("dia", 300, density=1.3))
     command = [*OURS, "tokens", bench.work / "out", "--sql", "FROM spectra"]
-    for label, options in (("profiles", []), ("centroids", ["--centroid"])):
-        trial = partial(timed_process, [*command, *options, "-o", bench.scratch("tokens.csv")])
-        seconds, megabytes = bench.best(ours=trial)["ours"]
-        work = f"Tokens of a whole diaPASEF run of {bench.peaks(100)}, {label}"
-        yield Figure(work, f"{duration(seconds)}, {megabytes:.0f} MB in the largest process")
+    usage = timed_process([*command, "-o", bench.scratch("tokens.csv")])
+    work = f"Tokens of all profiles of a diaPASEF run of {bench.peaks(300)}"
+    yield Figure(work, f"{duration(usage.seconds)}; {usage.cost}")
 
 
 def single_spectra(bench: Bench, dataset: t2p.Dataset) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""Draw cohort.png, the README's picture, from the simulated study."""
+"""Draw cohort.png, the picture in analysis.md, from the simulated study."""
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
