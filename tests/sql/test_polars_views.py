@@ -28,7 +28,7 @@ FILTERS = [
 
 @pytest.mark.parametrize(("predicate", "handed_over"), FILTERS, ids=str)
 def test_filters(predicate, handed_over, monkeypatch):
-    relation = duckdb.connect().sql(ROWS)
+    relation = duckdb.sql(ROWS)
     expected = relation.pl().filter(predicate).select("frame")
     frame, sizes, original = lazy_frame(relation), [], pl.DataFrame.filter
 
@@ -42,7 +42,7 @@ def test_filters(predicate, handed_over, monkeypatch):
 
 
 def test_a_limit_and_a_filter_keep_their_order():
-    frame = lazy_frame(duckdb.connect().sql(ROWS))
+    frame = lazy_frame(duckdb.sql(ROWS))
     assert frame.head(13).filter(MZ > 1).collect()["frame"].to_list() == [11, 12]
     assert frame.filter(MZ > 1).head(2).collect()["frame"].to_list() == [11, 12]
     assert frame.select(pl.len()).collect().item() == 50
