@@ -27,3 +27,21 @@ def identifications(bench: Bench) -> Iterator[Figure]:
             f"{strict:,} PSMs at 1% FDR, {loose:,} at 5%; median error of fragments "
             f"{fragments:.2f} ppm, of precursors {precursors:.2f} ppm",
         )
+    _write_timsrust_mgf(run, mgf)
+    strict = sum(match.q <= 0.01 for match in search(mgf, database)[1])
+    yield Figure("Sage on timsrust's spectra of dda-hela", f"{strict:,} PSMs at 1% FDR")
+
+
+def _write_timsrust_mgf(run: Path, path: Path) -> None:
+    import timsrust_pyo3
+
+    with path.open("w") as file:
+        for number, spectrum in enumerate(timsrust_pyo3.read_all_spectra(str(run)), 1):
+            ion, peaks = (
+                spectrum.precursor,
+                zip(spectrum.mz_values, spectrum.intensities, strict=True),
+            )
+            file.write(f"BEGIN IONS\nTITLE={number}\nPEPMASS={ion.mz}\nRTINSECONDS={ion.rt}\n")
+            file.write(f"CHARGE={ion.charge}+\n" if ion.charge else "")
+            file.writelines(f"{mz} {intensity}\n" for mz, intensity in peaks)
+            file.write("END IONS\n")

@@ -14,7 +14,7 @@ FILTERS = [
     (MZ.is_between(1.1, 2, closed="none"), 10),
     (MZ.is_between(2, 1), 11),
     (MZ > 4.5, 4),
-    (pl.col("frame") <= 2.5, 3),
+    (pl.col("frame") <= 2, 3),
     (RUN == "r'1", 16),
     (RUN.is_in(["r'1", "other"]), 16),
     (MZ.is_between(1.1, 2) & RUN.str.contains("1"), 10),

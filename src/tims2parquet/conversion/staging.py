@@ -16,7 +16,7 @@ from tims2parquet.conversion.blocks import BlockPlan, WrittenBlock, plan_blocks,
 from tims2parquet.conversion.identity import source_checksum
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import arrow, numbers
+from tims2parquet.core.arrays import arrow, numbers, release_memory
 from tims2parquet.errors import Finding
 from tims2parquet.readers.run import DESCRIPTIVE_TABLES, Run, mark_incomplete
 from tims2parquet.readers.summary import count_mismatches, count_spectra, summarise
@@ -153,13 +153,14 @@ def _write_index(
 
 def _write_descriptions(run: Run, stage: Stage) -> _WrittenTables:
     files = [stage.write(table, run.table_parts(table)) for table in DESCRIPTIVE_TABLES]
+    # Otherwise the allocators keep this memory, while blocks take their own.
+    release_memory()
     return _WrittenTables(files, Counter())
 
 
 def _write_spectra(run: Run, stage: Stage) -> _WrittenTables:
     files, counts = _write_index(run, stage, [])
-    # Otherwise the pool keeps this memory for half a minute, while blocks take their own.
-    pa.default_memory_pool().release_unused()
+    release_memory()
     return _WrittenTables(files, counts)
 
 

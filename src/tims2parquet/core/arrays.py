@@ -19,6 +19,12 @@ def pooled(count: int, dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(memory, dtype)[:count]
 
 
+def release_memory() -> None:
+    """Give free memory back to the system: that of Arrow, and that of numpy."""
+    pa.default_memory_pool().release_unused()
+    pa.system_memory_pool().release_unused()
+
+
 def arrow(
     values: NDArray[Any] | Sequence[Any],
     kind: pa.DataType | None = None,

@@ -10,7 +10,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import schema
-from tims2parquet.core.arrays import arrow, positions_in, scalar, split_by_weight, viewed
+from tims2parquet.core.arrays import (
+    arrow,
+    positions_in,
+    release_memory,
+    scalar,
+    split_by_weight,
+    viewed,
+)
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.streaming import BATCH_POINTS, FRAME_WEIGHT
@@ -19,7 +26,7 @@ from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.centroiding import centroid
 from tims2parquet.spectra.processing import Picking, SpectrumOptions, Steps, steps_of
 from tims2parquet.spectra.refining import refined
-from tims2parquet.spectra.source import FramePoints, Request, Source, release_memory, scan_ranges
+from tims2parquet.spectra.source import FramePoints, Request, Source, scan_ranges
 from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.spectra.summing import Selections, sum_spectra
 

@@ -119,9 +119,3 @@ def scan_ranges(selections: pa.Table) -> tuple[NDArray[np.int64], NDArray[np.int
 
 def is_among(texts: pa.ChunkedArray, *values: str) -> NDArray[np.bool_]:
     return numbers(pc.is_in(texts, value_set=arrow(values)), np.bool_)
-
-
-def release_memory() -> None:
-    """Give free memory back to the system: that of Arrow, and that of numpy."""
-    pa.default_memory_pool().release_unused()
-    pa.system_memory_pool().release_unused()

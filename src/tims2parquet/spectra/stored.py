@@ -9,7 +9,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tims2parquet.core import arguments, schema
-from tims2parquet.core.arrays import arrow, numbers, offsets_of, positions_in, viewed
+from tims2parquet.core.arrays import (
+    arrow,
+    numbers,
+    offsets_of,
+    positions_in,
+    release_memory,
+    viewed,
+)
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.points import Axes, Columns
 from tims2parquet.errors import QueryError
@@ -18,7 +25,7 @@ from tims2parquet.spectra.blocks import GroupedBlock
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, rows_with
 from tims2parquet.spectra.pipeline import open_stream
 from tims2parquet.spectra.processing import SpectrumOptions
-from tims2parquet.spectra.source import FramePoints, Request, Source, release_memory
+from tims2parquet.spectra.source import FramePoints, Request, Source
 from tims2parquet.spectra.spectrum import Spectrum
 from tims2parquet.store.runs import StoredRun
 
