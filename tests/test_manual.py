@@ -66,6 +66,7 @@ def inputs(demo_folder, tmp_path_factory):
     t2p.convert([folder / "archive", folder / "smaple_3.d"], folder / "june")
     t2p.convert(folder / "tissue.d", folder / "images")
     (folder / "query.sql").write_text("SELECT count(*) FROM spectra")
+    (folder / "recipe.sql").write_text(blocks("docs/recipes.md", "sql")[0])
     (folder / "hits.csv").write_text("file,id\ncontrol_dda_1,precursor=1\n")
     (folder / "targets.csv").write_text("name,mz\nfirst,622.029\n")
     return folder

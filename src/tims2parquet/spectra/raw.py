@@ -46,7 +46,7 @@ class RawSource(Source):
         noted = bad_frames if self._reader.options.skip_bad_frames else None
         buffer = PointBuffer(int(self.point_counts("peaks")[request.rows].clip(0).sum()) + 1)
         counts = [
-            read_frames(self._reader, table, [row], buffer, noted)
+            read_frames(self._reader, table, [row], buffer, noted)[0]
             for table, row in request.tables_and_rows()
         ]
         skipped = [finding.frame for finding in bad_frames]
