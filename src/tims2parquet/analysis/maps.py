@@ -158,7 +158,7 @@ def points_within(run: StoredRun, frames: pa.Table, lower: float, upper: float) 
                 if least <= upper and most >= lower
             ]
             read = partial(_tile_points, file, ids[files == name], lower, upper)
-            yield from map_in_order(read, tiles) if len(tiles) > 2 else map(read, tiles)
+            yield from map_in_order(read, tiles)
 
 
 def _tile_points(

@@ -14,12 +14,12 @@ from tims2parquet.analysis.sheets import (
     SheetWarning,
     heading_key,
     is_missing,
-    is_numeric,
     matches,
     read_sheet,
     run_spellings,
     some_of,
 )
+from tims2parquet.core.arrays import is_number
 from tims2parquet.errors import QueryError
 from tims2parquet.sql.constants import identifier, literal
 from tims2parquet.sql.views import view
@@ -138,7 +138,7 @@ class Samples:
 def _sql_type(kind: pa.DataType) -> str:
     if pa.types.is_timestamp(kind):
         return "TIMESTAMPTZ" if kind.tz else "TIMESTAMP"
-    tests = {"BOOLEAN": pa.types.is_boolean, "BIGINT": pa.types.is_integer, "DOUBLE": is_numeric}
+    tests = {"BOOLEAN": pa.types.is_boolean, "BIGINT": pa.types.is_integer, "DOUBLE": is_number}
     tests |= {"DATE": pa.types.is_date, "TIME": pa.types.is_time}
     return next((name for name, fits in tests.items() if fits(kind)), "VARCHAR")
 

@@ -69,10 +69,6 @@ def is_missing(cells: pa.Array) -> NDArray[np.bool_]:
     return numbers(pc.is_in(pc.utf8_lower(cells), arrow(_MISSING)), np.bool_)
 
 
-def is_numeric(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-
-
 @dataclass(frozen=True)
 class Sheet:
     """A file's columns are text without surrounding spaces. A dataframe's keep their types."""

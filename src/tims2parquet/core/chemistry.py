@@ -74,12 +74,8 @@ def adduct(text: str) -> tuple[int, float, int]:
     return int(found[1] or 1), added - charge * ELECTRON, charge
 
 
-def adduct_mz(formula: str, adduct_text: str) -> float:
-    molecules, added, charge = adduct(adduct_text)
-    return (molecules * formula_mass(formula) + added) / abs(charge)
-
-
-def protonated_mz(mass: float, charge: int) -> float:
+def protonated_mz(mass: Any, charge: Any) -> Any:
+    """Both are numbers, or both are arrays."""
     return (mass + charge * PROTON) / abs(charge)
 
 

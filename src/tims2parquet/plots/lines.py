@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tims2parquet.analysis.trace_keys import keys_only
 from tims2parquet.core import traces
 from tims2parquet.plots import figures
 
@@ -45,7 +46,7 @@ class Line:
 
 def split_lines(rows: pa.Table, x: str, peaks: pa.Table | None = None) -> list[Line]:
     """In the order of the targets in `rows`, and then of their other keys."""
-    rows = _keys_only(rows)
+    rows = keys_only(rows)
     keys = [key for key in KEYS if key in rows.column_names]
     grouped = rows.group_by(keys, use_threads=False).aggregate([(x, "list"), ("intensity", "list")])
     order = [(key, "ascending") for key in keys if key not in ("name", "precursor_mz", "mz")]
@@ -60,21 +61,10 @@ def split_lines(rows: pa.Table, x: str, peaks: pa.Table | None = None) -> list[L
         tuple(values.values()): Line(values, np.sort(xs), ys[np.argsort(xs)])
         for values, (xs, ys) in zip(grouped.select(keys).to_pylist(), arrays, strict=True)
     }
-    for peak in [] if peaks is None else _keys_only(peaks).to_pylist():
+    for peak in [] if peaks is None else keys_only(peaks).to_pylist():
         if peak["area"] and (line := lines.get(tuple(peak.get(key) for key in keys))):
             line.peaks.append(peak)
     return list(lines.values())
-
-
-def _keys_only(rows: pa.Table) -> pa.Table:
-    """With NULL in each isolation column where it does not tell traces apart."""
-    for key, scan_types in traces.ISOLATION_KEYS.items():
-        if key in rows.column_names:
-            # Each ddaPASEF selection is a point of its own, and all are drawn alike.
-            kinds = pa.array([kind for kind in scan_types if kind != traces.POINT_SCAN_TYPE])
-            masked = pc.if_else(pc.is_in(rows["scan_type"], kinds), rows[key], None)
-            rows = rows.set_column(rows.column_names.index(key), key, masked)
-    return rows
 
 
 def distinguishing(lines: list[Line], besides: list[str] | None = None) -> list[str]:

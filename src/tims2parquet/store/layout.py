@@ -132,11 +132,6 @@ def is_file_name(file: str) -> bool:
     return re.fullmatch(r"(ms_level=\d+/)?[\w-]+\.parquet", file, re.A) is not None
 
 
-def level_of(file: str) -> int:
-    """The MS level of a block's file."""
-    return int(file.partition("/")[0].partition("=")[2])
-
-
 def pattern(table: str, run: str | None) -> str:
     """The glob pattern of one run's files in a table, or of every run's."""
     folder = f"{table}/{_PREFIX}*" if run is None else run_folder(table, run)

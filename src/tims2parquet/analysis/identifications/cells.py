@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.identifications.files import ResultFile
-from tims2parquet.analysis.sheets import Sheet, is_missing, is_numeric
-from tims2parquet.core.arrays import arrow, numbers, scalar
+from tims2parquet.analysis.sheets import Sheet, is_missing
+from tims2parquet.core.arrays import arrow, is_number, numbers, scalar
 from tims2parquet.errors import QueryError
 
 Floats = NDArray[np.float64]
@@ -97,7 +97,7 @@ class Cells:
         if text is None:
             if role not in self:
                 return np.full(len(self._sheet), np.nan)
-            if is_numeric((stored := self._sheet.columns[self._roles.index(role)]).type):
+            if is_number((stored := self._sheet.columns[self._roles.index(role)]).type):
                 return numbers(stored.cast(pa.float64(), safe=False), np.float64, np.nan)
             text = self.text(role)
         with suppress(pa.ArrowInvalid):

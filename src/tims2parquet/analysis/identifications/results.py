@@ -59,7 +59,7 @@ def _read(file: ResultFile) -> Results:
     charge = _charges(cells)
 
     def mz(kind: str) -> Floats:
-        of_mass = (cells.numbers(f"{kind}_mass") + charge * chemistry.PROTON) / np.abs(charge)
+        of_mass = chemistry.protonated_mz(cells.numbers(f"{kind}_mass"), charge)
         given = cells.numbers(f"{kind}_mz")
         value = np.where(np.isnan(of_mass), given, of_mass)
         return np.where(value > 2 * chemistry.PROTON, value, np.nan)
@@ -84,7 +84,7 @@ def _read(file: ResultFile) -> Results:
         np.where(np.isnan(seconds), cells.numbers("minutes") * 60, seconds),
         np.where(mobility > _LEAST_MOBILITY, mobility, np.nan),
         mz("observed"),
-        (mass + charge * chemistry.PROTON) / np.abs(charge),
+        chemistry.protonated_mz(mass, charge),
     )
 
 

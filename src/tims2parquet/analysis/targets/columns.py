@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet.analysis.sheets import Sheet, heading_key, is_missing, is_numeric, matches
+from tims2parquet.analysis.sheets import Sheet, heading_key, is_missing, matches
 from tims2parquet.analysis.targets.headings import SECONDS, find_columns
-from tims2parquet.core.arrays import arrow, numbers, scalar
+from tims2parquet.core.arrays import arrow, is_number, numbers, scalar
 from tims2parquet.errors import QueryError
 
 Floats = NDArray[np.float64]
@@ -61,7 +61,7 @@ class Columns:
         if name not in self.found:
             return np.full(len(self.sheet), np.nan)
         stored = self.sheet.columns[self.found[name].place]
-        if is_numeric(stored.type):
+        if is_number(stored.type):
             return numbers(stored.cast(pa.float64(), safe=False), np.float64, np.nan)
         values = self.sheet.numbers_in(self.text(name) if cells is None else cells)
         if (is_unclear := np.isnan(values) & ~is_missing(self.text(name))).any():
@@ -90,7 +90,7 @@ class Columns:
         stated = SECONDS.get(column.unit) or (60.0 if self.tool else None)
         if not stated and heading_key(column.heading) in ("rtlower", "rtupper"):
             stated = 1.0
-        is_typed = is_numeric(self.sheet.columns[column.place].type)
+        is_typed = is_number(self.sheet.columns[column.place].type)
         if is_typed or not matches(self.text(name), "[sSnN]").any():
             values, factors = self.numbers(name), np.full(len(self.sheet), np.nan)
         else:

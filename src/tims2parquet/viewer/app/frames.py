@@ -19,8 +19,9 @@ Row = dict[str, Any]
 _KIND = ["ms_level", "scan_type", "polarity", "window_group"]
 _COLUMNS = ["frame", "rt", "tic", "skipped", "x", "y", "spot", "stage_x", "stage_y", *_KIND]
 _TRANSITIONS = f"""
-SELECT DISTINCT round(if(ms_level = 2, isolation_mz, NULL), 2) AS precursor_mz, round(mz, 1) AS
-near,        median(mz) OVER (PARTITION BY run, isolation_mz, round(mz, 1)) AS mz, polarity
+SELECT DISTINCT round(if(ms_level = 2, isolation_mz, NULL), 2) AS precursor_mz,
+       round(mz, 1) AS near,
+       median(mz) OVER (PARTITION BY run, isolation_mz, round(mz, 1)) AS mz, polarity
 FROM annotated_peaks WHERE scan_type IN {constant(TARGETED_SCAN_TYPES)}
 """
 

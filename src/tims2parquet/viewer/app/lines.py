@@ -4,11 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tims2parquet.core import traces
-from tims2parquet.core.arrays import arrow, scalar, viewed
+from tims2parquet.analysis.trace_keys import keys_only
+from tims2parquet.core.arrays import arrow, viewed
 
 #: Rows that differ in one of these are different lines. The values spell them in a label.
 _KEYS = {"run": "{}", "precursor_mz": "{:.8g} →", "mz": "{:.9g}", "polarity": "({})"}
@@ -26,13 +25,7 @@ class Line(NamedTuple):
 
 
 def split_lines(rows: pa.Table) -> list[Line]:
-    for key, scan_types in traces.ISOLATION_KEYS.items():
-        if key in rows.column_names:
-            # ddaPASEF's selections are single points, and all go on one line.
-            kinds = arrow([kind for kind in scan_types if kind != traces.POINT_SCAN_TYPE])
-            nothing = scalar(None, rows[key].type)
-            masked = pc.if_else(pc.is_in(rows["scan_type"], kinds), rows[key], nothing)
-            rows = rows.set_column(rows.column_names.index(key), key, masked)
+    rows = keys_only(rows)
     names = [name for name in _KEYS if name in rows.column_names]
     if not len(rows := rows.sort_by([(name, "ascending") for name in (*names, "rt")])):
         return []
