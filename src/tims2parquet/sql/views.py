@@ -13,6 +13,7 @@ from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.mobility import CURVE_COLUMN, FACTOR_COLUMN
 from tims2parquet.core.times import ISO_TIME
 from tims2parquet.errors import DatasetError
+from tims2parquet.sql import listed_files
 from tims2parquet.sql.constants import identifier, literal
 from tims2parquet.store import format_1, layout
 from tims2parquet.store.base import Store
@@ -123,19 +124,32 @@ def listed_view(name: str, snapshot: Snapshot) -> str:
 
 
 def matching_view(name: str, snapshot: Snapshot, runs: Sequence[str | None]) -> str:
-    """The view of one table, over whatever files some runs have. None stands for every run."""
+    """Define the view of one table over some runs as they are whenever it is queried.
+
+    None stands for every run. Of the files in the folders, only those that a run lists are read.
+    """
     snapshot.paths(table := STORED[name])
     root = _unglobbed(snapshot.store.locate("/")[:-1])
-    patterns = [root + layout.pattern(table, run) for run in runs]
-    if table != "runs" or not snapshot.by_format()[0].runs:
+
+    def patterns_of(any_table: str) -> list[str]:
+        return [root + layout.pattern(any_table, run) for run in runs]
+
+    patterns = patterns_of(table)
+    if name == "_peak_files":
         return view(name, _query(name, patterns))
+    condition = listed_files.condition(table, lambda each: _list(patterns_of(each)))
+    if table != "runs" or not snapshot.by_format()[0].runs:
+        columns = _columns(table) + (", filename" if name == "_peak_rows" else "")
+        scan = _scan(name, patterns, "filename = true")
+        return view(name, f"SELECT {columns}\nFROM {scan}\nWHERE {condition}")
     # These statements may be kept until after the dataset is migrated, so they take both versions.
-    scan = _scan(name, patterns, "union_by_name = true")
+    scan = _scan(name, patterns, "union_by_name = true", "filename = true")
     return view(
         name,
-        f"SELECT {_columns(table)} FROM (\n{_format_1_runs(scan)} WHERE format_version = 1\n"
+        f"SELECT {_columns(table)} FROM (\n{_format_1_runs(scan)} "
+        f"WHERE format_version = 1 AND {condition}\n"
         "UNION ALL BY NAME SELECT * REPLACE (TRY_CAST(acquired_at AS TIMESTAMP) AS acquired_at)\n"
-        f"FROM {scan} WHERE format_version > 1)",
+        f"FROM {scan} WHERE format_version > 1 AND {condition})",
     )
 
 
@@ -166,9 +180,8 @@ def _query(name: str, patterns: Iterable[str]) -> str:
     if name == "_peak_files":
         # Each block's path as DuckDB spells it on this system, by its name in `frames`.
         return (
-            "SELECT file AS filename,\n"
-            r"       url_decode(regexp_extract(file, '.*[/\\]run=([^/\\]*)', 1)) AS run,"
-            "\n       parse_path(file)[-2] || '/' || parse_path(file)[-1] AS peak_file\n"
+            f"SELECT file AS filename,\n       {listed_files.run_in('file')} AS run,\n"
+            f"       {listed_files.block_in('file')} AS peak_file\n"
             f"FROM glob({_list(patterns)})"
         )
     if name == "_peak_rows":

@@ -5,7 +5,6 @@ A key is a path below the dataset's root, with forward slashes. No other module 
 
 import re
 import unicodedata
-from collections.abc import Iterable
 from itertools import accumulate
 from urllib.parse import quote, unquote
 
@@ -21,6 +20,12 @@ LOCKS = f"{WORK_FOLDER}/locks"
 LEASES = f"{WORK_FOLDER}/leases"
 #: The state in which each run's source was last seen to match it. Losing one costs only time.
 SOURCES = f"{WORK_FOLDER}/sources"
+#: In a bucket, the numbered list of each run's changes. No entry is ever rewritten or deleted.
+CHANGES = f"{WORK_FOLDER}/changes"
+#: What an unfinished `remove` or `rename` has begun to do to each run, so that it can be repeated.
+BEGUN = f"{WORK_FOLDER}/begun"
+#: For each acquisition, the new name of each run that was renamed.
+RENAMED = f"{WORK_FOLDER}/renamed"
 #: This file says that no run is of an earlier format version, which saves looking at each.
 FORMAT_MARK = f"{WORK_FOLDER}/format-{schema.FORMAT_VERSION}"
 #: Beside the tables of a ready run, this says that the run takes the place of an older one.
@@ -29,6 +34,8 @@ REPLACEMENT_MARK = "replacing"
 REMOVAL_MARK = "removing"
 #: In a bucket, this says that a ready run is new to the dataset.
 ADDITION_MARK = "adding"
+#: Beside the tables of a ready run, this names the run that it is the new name of.
+RENAMING_MARK = "renaming"
 LONGEST_NAME = 255
 
 #: The only file of a run in each table but `runs` and the tables of points.
@@ -39,7 +46,12 @@ NO_POINTS_FILE = f"ms_level=1/{SINGLE_FILE}"
 _PREFIX = "run="
 # All engines undo percent-encoding in a partition's value. Letters of any script stay as they are.
 ESCAPED_IN_PARTITIONS = re.compile(r"[^A-Za-z0-9._\-\x80-\U0010ffff]")
-_RUN_FILE = re.compile(r"part-([0-9a-f]{16})\.parquet")
+#: A regular expression for a run's folder. A copy such as `run=a 2.d` has a space, and ours never.
+RUN_FOLDER = _PREFIX + r"(?:[A-Za-z0-9._%-]|[^\x00-\x7f])+"
+#: What follows the stem of a file's name. A run's first version in a bucket has no number.
+FILE_ENDING = r"(?:-v([1-9][0-9]*))?\.parquet"
+_FILE_ENDING = re.compile(f"{FILE_ENDING}$")
+_RUN_FILE = re.compile(f"part-([0-9a-f]{{16}}){FILE_ENDING}")
 
 
 def partition(run: str) -> str:
@@ -62,20 +74,13 @@ def ready_entry(run: str, name: str) -> str:
     return f"{run_folder(READY, run)}/{name}"
 
 
-def stage_folder(run: str, token: str) -> str:
-    return key(run_folder(STAGING, run), token)
+def stage_folder(run: str, name: str) -> str:
+    return key(run_folder(STAGING, run), name)
 
 
-def stage_mark(run: str, kind: str, stage: str) -> str:
-    """The object that declares a stage in a bucket ready. Its name says all, to save a request."""
-    return ready_entry(run, f"{kind}-{stage.rpartition('/')[2]}")
-
-
-def read_mark(mark: str) -> tuple[str, str, str]:
-    """The run, the kind of mark, and the stage's folder."""
-    folder, _, name = mark.removeprefix(f"{READY}/").partition("/")
-    run, (kind, _, token) = run_of(folder) or "", name.partition("-")
-    return run, kind, stage_folder(run, token)
+def renaming_note(fingerprint: str, old_name: str) -> str:
+    """Return the key of the note that holds the name to which a run was renamed."""
+    return run_folder(key(RENAMED, quote(f"of-{fingerprint}", safe="")), old_name)
 
 
 def run_with_row(key: str) -> str | None:
@@ -87,11 +92,6 @@ def run_with_row(key: str) -> str | None:
 def folded(name: str) -> str:
     """Equal for names that are one on Windows or macOS."""
     return unicodedata.normalize("NFD", name).casefold()
-
-
-def twin_among(name: str, others: Iterable[str]) -> str | None:
-    wanted = folded(name)
-    return next((other for other in others if folded(other) == wanted), None)
 
 
 def is_clutter(key: str) -> bool:
@@ -127,17 +127,39 @@ def block_file(ms_level: int, window_group: int | None, number: int, overflow: i
     return f"ms_level={ms_level}/{label}-{number:05}{suffix}.parquet"
 
 
-def is_file_name(file: str) -> bool:
-    """Whether this could be the path of one of our files below its run's folder."""
-    return re.fullmatch(r"(ms_level=\d+/)?[\w-]+\.parquet", file, re.A) is not None
+def file_stems(table: str) -> str:
+    """Return a regular expression for our files below a run's folder, up to `FILE_ENDING`."""
+    if table in schema.POINT_TABLES:
+        return "ms_level=[0-9]+/(?:part|group[0-9]+)-[0-9]{5,}(?:-[0-9]{3,})?"
+    return "part-[0-9a-f]{16}" if table == "runs" else "part-00000"
+
+
+def is_own_file(table: str, file: str) -> bool:
+    """Tell whether a path below a run's folder is named as we name the files of that table."""
+    return re.fullmatch(file_stems(table) + FILE_ENDING, file) is not None
+
+
+def with_version(file: str, version: int) -> str:
+    """Return the name that a file has in one version of its run.
+
+    A bucket never uses a key for two versions, so that a late request for one cannot touch
+    another. The tables name each file as in version 0, so a run's bytes are the same everywhere.
+    """
+    return _FILE_ENDING.sub(f"-v{version}.parquet" if version else ".parquet", file)
+
+
+def version_of(file: str) -> int:
+    found = _FILE_ENDING.search(file)
+    return int(found[1]) if found and found[1] else 0
 
 
 def pattern(table: str, run: str | None) -> str:
-    """The glob pattern of one run's files in a table, or of every run's."""
+    """Return a glob pattern that takes in one run's files in a table, or every run's."""
     folder = f"{table}/{_PREFIX}*" if run is None else run_folder(table, run)
-    levels = "ms_level=*/" if table in schema.POINT_TABLES else ""
-    # This passes over the `._` files of a Mac, and copies such as `part-00000 (1).parquet`.
-    return f"{folder}/{levels}[!.]*[0-9a-f].parquet"
+    # An engine takes the columns from the first match, which must be no stranger's file.
+    if table in schema.POINT_TABLES:
+        return f"{folder}/ms_level=[0-9]/[gp]*-*[0-9].parquet"
+    return f"{folder}/part-*[0-9a-f].parquet"
 
 
 def placeholder(table: str) -> str:
