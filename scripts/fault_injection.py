@@ -58,16 +58,23 @@ def _store(root: Place) -> Store:
 
 
 def contents(root: Place) -> Contents:
-    """Everything that lies in the table folders, whatever its name."""
+    """Everything that lies in the table folders, whatever its name, without version numbers."""
     found: Contents = {}
     store = _store(root)
+
+    def read(key: str) -> bytes:
+        return b"".join(store.pieces(key))
+
     for table in schema.TABLES:
         for name in store.names(table):
             require(name.startswith("run="), f"{name} in {table} is no partition")
             found[name, table] = {}
-        for key in store.keys_below(table):
+        keys = list(store.keys_below(table))
+        for key, content in zip(keys, store.map(read, keys), strict=True):
             _, name, file = key.split("/", 2)
-            found[name, table][file] = b"".join(store.pieces(key))
+            file = layout.with_version(file, 0)
+            require(file not in found[name, table], f"{key} is there in two versions")
+            found[name, table][file] = content
     return found
 
 
@@ -107,7 +114,8 @@ def require_whole(root: Place, *versions: Contents) -> None:
 
 def require_finished(root: Place, expected: Contents) -> None:
     require(contents(root) == expected, "the next invocation did not finish the job")
-    findings = tims2parquet.check(root)
+    # Tests make several runs from copies of one, which is no fault of the writer.
+    findings = [each for each in tims2parquet.check(root) if each.code != "repeated_acquisition"]
     require(not findings, f"check reports {findings}")
 
 

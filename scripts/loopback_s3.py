@@ -1,5 +1,6 @@
 """An S3 server on this machine (moto), for tests and benchmarks. It counts requests and bytes."""
 
+import io
 import logging
 import os
 import threading
@@ -40,9 +41,19 @@ class Server:
     def __call__(self, environ: dict[str, Any], start: Callable[..., Any]) -> Any:
         request = Request(environ)
 
+        body = request.get_data()
+
         def serve() -> Response:
+            """Serve the request. This can be repeated, also long after it has been answered."""
+            fresh = environ | {"wsgi.input": io.BytesIO(body), "CONTENT_LENGTH": str(len(body))}
             with self._serving:
-                return Response.from_app(self._moto, environ, buffered=True)
+                try:
+                    return Response.from_app(self._moto, fresh, buffered=True)
+                except KeyError:
+                    # moto fails in this way on a part of an upload that has ended.
+                    if "uploadId" not in request.args:
+                        raise
+                    return Response("<Error><Code>NoSuchUpload</Code></Error>", 404)
 
         self._open.add(id(request))
         try:

@@ -112,4 +112,4 @@ convert(*sys.argv[1:], threads=2)
                 worker.kill()
             raise
     assert set(statuses(convert(many, out)).values()) == {"converted"}
-    assert check(out) == []
+    assert [finding.code for finding in check(out)] == ["repeated_acquisition"]

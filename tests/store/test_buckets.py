@@ -167,7 +167,8 @@ def test_an_overwrite_that_is_cut_off_loses_nothing(other, dataset, out, server,
     server.meddle = None
     require_whole(URL, contents(dataset), contents(out))
     assert peaks(URL) == peaks(dataset if writes == 9 else out)
-    assert [finding.code for finding in t2p.check(URL)] == ["unfinished_run"] * (writes != 9)
+    found = [(finding.code, finding.severity) for finding in t2p.check(URL)]
+    assert found == [("unfinished_run", "warning" if writes == 9 else "error")]
     open_publisher(URL, {}).recover()
     require_finished(URL, contents(dataset if writes == 9 else out))
 

@@ -2,13 +2,23 @@
 
 import io
 import shutil
+import threading
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.converting import contents, require_finished, require_whole, snapshot, statuses
+from support.converting import (
+    contents,
+    require_finished,
+    require_whole,
+    small_run,
+    snapshot,
+    statuses,
+)
 
 import tims2parquet as t2p
 from tims2parquet.store import local_publishing
+from tims2parquet.store.keeping import remove_if
 
 FORMAT_1 = Path(__file__).with_name("format_1") / "dataset"
 
@@ -21,15 +31,23 @@ def only(found, run, renamed=None):
     }
 
 
+def peak_counts(folder):
+    with t2p.open_dataset(folder) as dataset:
+        return dict(dataset.sql("SELECT run, count(*) FROM peaks GROUP BY run").fetchall())
+
+
 def crashes_of(change, folder, tmp_path):
     """Copies of `folder` as a crash before every third rename would leave it."""
     crashes, calls, real = [], [], local_publishing.rename
 
     def rename(*arguments, **options):
+        # Workers finish their staged files with `replace`, while others are still being written.
+        if options.get("replace"):
+            return real(*arguments, **options)
         if len(calls) % 3 == 0:
             crashes.append(shutil.copytree(folder, tmp_path / f"crash{len(crashes)}"))
         calls.append(arguments)
-        real(*arguments, **options)
+        return real(*arguments, **options)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(local_publishing, "rename", rename)
@@ -53,7 +71,7 @@ def test_copy_replaces_and_mixes_nothing_unasked(cli, other, dataset, out, tmp_p
     before = snapshot(out)
     assert "already has a.d, and it is a different run" in cli("copy", dataset, out).err
     assert cli("copy", out, out).status == 2
-    t2p.convert(other.rename(other.with_name("c.d")), tmp_path / "compact", compact=True)
+    t2p.convert(small_run(tmp_path / "c.d", seed=4), tmp_path / "compact", compact=True)
     assert "cannot mix" in cli("copy", tmp_path / "compact", out, "--overwrite").err
     assert snapshot(out) == before
     assert cli("copy", dataset, out, "--overwrite").status == 0
@@ -110,7 +128,8 @@ def test_a_crash_in_rename_is_finished_by_the_same_command(dataset, tmp_path):
     before = contents(dataset)
     after = only(before, "b.d") | only(before, "a.d", "c%201.d")
     for crash in crashes_of(lambda: t2p.rename(dataset, "a", "c 1"), dataset, tmp_path):
-        assert {"a.d", "c 1.d"} & set(t2p.open_dataset(crash).runs)
+        assert peak_counts(crash) in ({"a.d": 2_000, "b.d": 2_000}, {"b.d": 2_000, "c 1.d": 2_000})
+        assert not {"run=a.d", "run=c%201.d"} <= {run for run, _ in contents(crash)}
         assert t2p.rename(crash, "a", "c 1") == "c 1.d"
         require_finished(crash, after)
     require_finished(dataset, after)
@@ -133,8 +152,155 @@ def test_names_that_differ_in_case_are_refused_across_commands(other, dataset, o
     t2p.copy(dataset, out, "a")
     assert t2p.rename(out, "a", "A") == "A.d"
     require_finished(out, only(before, "a.d", "A.d"))
+    t2p.convert(other.with_name("A.d"), other.with_name("converted"))
     with pytest.raises(t2p.DatasetError, match="letter case"):
-        t2p.copy(out, dataset, overwrite=True)
+        t2p.copy(other.with_name("converted"), dataset, overwrite=True)
     require_finished(dataset, before)
     shutil.copytree(out, dataset, dirs_exist_ok=True)
-    assert [finding.code for finding in t2p.check(dataset)] == ["similar_names"]
+    assert [finding.code for finding in t2p.check(dataset)] == [
+        "similar_names",
+        "repeated_acquisition",
+    ]
+
+
+def test_a_copy_that_skips_every_run_changes_nothing(tmp_path):
+    old = shutil.copytree(FORMAT_1, tmp_path / "old")
+    before = snapshot(old)
+    assert t2p.copy(FORMAT_1, old) == {"dia.d": "skipped"}
+    assert snapshot(old) == before
+
+
+def test_a_refused_rename_migrates_nothing(dataset, tmp_path):
+    old = shutil.copytree(FORMAT_1, tmp_path / "old")
+    for folder in dataset.glob("[!.]*/run=a.d"):
+        shutil.copytree(folder, old / folder.parent.name / folder.name)
+    before = contents(old)
+    with pytest.raises(t2p.DatasetError, match="already has"):
+        t2p.rename(old, "dia", "a")
+    assert contents(old) == before
+
+
+@pytest.mark.parametrize(("typed", "bystander"), [("a.d", "A.d"), ("a", "A.d"), ("a.d", "a.d.d")])
+@pytest.mark.parametrize("command", [("remove", "--yes"), ("rename", "z")])
+def test_a_repeated_command_never_takes_a_similar_name(cli, dataset, command, typed, bystander):
+    for folder in dataset.glob("[!.]*/run=b.d"):
+        folder.rename(folder.with_name(f"run={bystander}"))
+    assert cli(command[0], dataset, typed, command[1]).status == 0
+    before = contents(dataset)
+    status, _, error = cli(command[0], dataset, typed, command[1])
+    assert (status, f"closest names are: {bystander}" in error) == (1, True)
+    assert contents(dataset) == before
+    assert only(before, bystander)
+
+
+def test_a_crash_in_removing_several_runs_is_finished_by_the_same_command(cli, dataset, tmp_path):
+    for crash in crashes_of(lambda: t2p.remove(dataset, ["a", "b"]), dataset, tmp_path):
+        assert cli("remove", crash, "a", "b", "--yes").status == 0
+        assert contents(crash) == {}
+        assert cli("remove", crash, "a", "b", "--yes").status == 1
+
+
+def test_a_crash_in_a_change_of_case_is_finished_by_the_same_command(dataset, tmp_path):
+    before = contents(dataset)
+    for crash in crashes_of(lambda: t2p.rename(dataset, "a", "A"), dataset, tmp_path)[::3]:
+        assert sum(peak_counts(crash).values()) == 4_000
+        assert t2p.rename(crash, "a", "A") == "A.d"
+        require_finished(crash, only(before, "b.d") | only(before, "a.d", "A.d"))
+
+
+def test_after_a_crash_in_rename_other_commands_lose_and_double_nothing(archive, dataset, tmp_path):
+    crashes = crashes_of(lambda: t2p.rename(dataset, "a", "z"), dataset, tmp_path)
+    for crash in crashes[::2]:
+        t2p.convert(archive, crash)
+        assert sum(peak_counts(crash).values()) == 4_000
+    for crash in crashes[1::2]:
+        hidden_name = "z" if "a.d" in peak_counts(crash) else "a"
+        with suppress(t2p.Tims2ParquetError):
+            t2p.remove(crash, hidden_name)
+        assert sum(peak_counts(crash).values()) == 4_000
+
+
+@pytest.mark.parametrize("change", ["rename", "replace"])
+def test_remove_deletes_only_the_run_that_it_showed(dataset, other, change):
+    def agrees(*_):
+        if change == "rename":
+            return t2p.rename(dataset, "a", "z")
+        return t2p.convert(other, dataset, overwrite=True)
+
+    with pytest.raises(t2p.DatasetError, match="Nothing was deleted"):
+        remove_if(dataset, "a", agrees)
+    assert len(peak_counts(dataset)) == 2
+
+
+def test_queries_during_renames_count_the_run_once(dataset):
+    def rename_to_and_fro():
+        for old, new in [("a", "z"), ("z", "a")] * 8:
+            t2p.rename(dataset, old, new)
+
+    opened, writer = t2p.open_dataset(dataset), threading.Thread(target=rename_to_and_fro)
+    writer.start()
+    answers = set()
+    while writer.is_alive() or not answers:
+        assert len(opened.runs) == 2
+        with suppress(t2p.DatasetError):
+            answers.add(len(opened.pandas("peaks")))
+    writer.join()
+    assert answers == {4_000}
+
+
+USER_FILES = [
+    "metadata/run=a.d/notes.txt",
+    "runs/run=a.d/.hidden",
+    "frames/run=a.d/part-00001.parquet",
+    "frames/run=a.d/more/deeper/mine.parquet",
+    "peaks/run=a.d/ms_level=1/part-00000 2.parquet",
+]
+
+
+def plant_files(dataset):
+    for name in USER_FILES:
+        (dataset / name).parent.mkdir(parents=True, exist_ok=True)
+        (dataset / name).write_text(name)
+
+
+@pytest.mark.parametrize("name", ["remove", "rename", "convert", "copy"])
+def test_no_command_deletes_a_users_files_even_if_it_crashes(dataset, other, tmp_path, name):
+    t2p.convert(other, tmp_path / "new")
+    command, left = {
+        "remove": (lambda folder: t2p.remove(folder, "a"), {}),
+        "rename": (lambda folder: t2p.rename(folder, "a", "z"), {"z.d": 2_000}),
+        "convert": (lambda folder: t2p.convert(other, folder, overwrite=True), {"a.d": 3_000}),
+        "copy": (lambda folder: t2p.copy(tmp_path / "new", folder, overwrite=True), {"a.d": 3_000}),
+    }[name]
+    plant_files(dataset)
+    crashes = crashes_of(lambda: command(dataset), dataset, tmp_path)[::2]
+    for crash in crashes:
+        command(crash)
+    for folder in [dataset, *crashes]:
+        assert peak_counts(folder) == left | {"b.d": 2_000}
+        for file in USER_FILES:
+            place = file.replace("a.d", "z.d") if name == "rename" else file
+            assert (folder / place).read_text() == file
+        assert {finding.code for finding in t2p.check(folder)} == {"unexpected_file", "system_file"}
+
+
+def test_a_folder_with_only_a_users_files_is_no_run(cli, archive, dataset, caplog):
+    plant_files(dataset)
+    assert cli("remove", dataset, "a", "--yes").status == 0
+    assert "was left in place" in caplog.text
+    assert cli("remove", dataset, "a", "--yes").status == 1
+    assert "has no run 'a'" in cli("info", dataset, "--run", "a").err
+    assert statuses(t2p.convert(archive, dataset)) == {"a.d": "converted", "b.d": "skipped"}
+    assert all((dataset / file).read_text() == file for file in USER_FILES)
+
+
+def test_a_users_file_that_is_named_like_a_block_stops_a_change(cli, other, dataset):
+    (dataset / "peaks/run=a.d/ms_level=1/part-00099.parquet").write_text("mine")
+    before = contents(dataset)
+    for arguments in (
+        ["remove", dataset, "a", "--yes"],
+        ["rename", dataset, "a", "z"],
+        [other, dataset, "--overwrite"],
+    ):
+        assert "part-00099.parquet is named like" in cli(*arguments).err
+    assert contents(dataset) == before

@@ -29,38 +29,43 @@ def copy(
     from tims2parquet.store.keeping import copy_each
 
     counts = Counter[str]()
-    for run, status in copy_each(source, out, runs, overwrite):
+    for run, status, target_name in copy_each(source, out, runs, overwrite):
         counts[status] += 1
-        print(one_line(f"{run} {status}"), file=sys.stderr)
+        renamed = f": the target has it as {target_name}" if target_name != run else ""
+        print(one_line(f"{run} {status}{renamed}"), file=sys.stderr)
     tally = ", ".join(f"{_runs(count)} {status}" for status, count in sorted(counts.items()))
     print(one_line(f"{as_typed(out)}: {tally}"))
 
 
 def remove(
     out: DatasetArgument,
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs to delete.")],
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="The runs' exact names.")],
     yes: Annotated[bool, typer.Option("--yes", help="Delete without asking.")] = False,
 ) -> None:
     """Delete runs from a dataset, after asking."""
     from tims2parquet.store.keeping import remove_if
 
     def agrees(store: "Store", names: list[str]) -> bool:
+        if not names:
+            print("An interrupted command has already deleted these runs.")
+            return True
         print(one_line(f"This deletes {_runs(len(names))} from {store} for good:"))
         for line in store.map(lambda name: _described(store, name), names):
             print(one_line(f"  {line}"), flush=True)
         if not yes and not (sys.stdin and sys.stdin.isatty()):
             raise UsageError("Nothing was deleted, since there is no terminal to ask. Add --yes.")
-        return yes or typer.confirm("Delete?", err=True)
+        if not (yes or typer.confirm("Delete?", err=True)):
+            print("Nothing was deleted.")
+            raise typer.Exit(1)
+        return True
 
-    if not (removed := remove_if(out, runs, agrees)):
-        print("Nothing was deleted.")
-        raise typer.Exit(1)
+    removed = remove_if(out, runs, agrees)
     print(one_line(f"{as_typed(out)}: {_runs(len(removed))} removed"))
 
 
 def rename(
     out: DatasetArgument,
-    old: Annotated[str, typer.Argument(metavar="OLD", help="The run's name.")],
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The run's exact name.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name.")],
 ) -> None:
     """Give a run of a dataset another name."""

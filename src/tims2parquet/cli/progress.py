@@ -110,7 +110,7 @@ class _Bar(Observer):
 
     def advanced(self, run: str, source_bytes: float, points: int) -> None:
         with self._lock:
-            self._left[run] -= source_bytes
+            self._left[run] = self._left.get(run, 0) - source_bytes
             self._points += points
             self._show(source_bytes)
 

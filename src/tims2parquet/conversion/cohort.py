@@ -3,8 +3,10 @@
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import asdict
+from contextlib import closing, suppress
+from copy import deepcopy
+from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from tims2parquet.core.arguments import AnyPath
 from tims2parquet.core.options import ReadOptions, thread_count
 from tims2parquet.core.urls import as_typed
 from tims2parquet.errors import DatasetError, RunError
+from tims2parquet.store.acquisitions import Acquisitions, repeated_acquisition
 from tims2parquet.store.opening import open_publisher
 from tims2parquet.store.publishing import PATIENCE_SECONDS, RunBusyError, gave_up
 
@@ -44,8 +47,8 @@ def convert(
 ) -> list[Outcome]:
     """Convert runs into the dataset at `out`, and tell what became of each.
 
-    Runs that the dataset has, unchanged, are skipped. If any run fails, the others are still
-    converted, and then `ConversionError` is raised.
+    Runs that the dataset has, unchanged and under any name, are skipped. If any run fails, the
+    others are still converted, and then `ConversionError` is raised.
 
     Args:
         sources: One path or several. Each is a `.d` folder, a file in one, or a folder that holds
@@ -83,16 +86,18 @@ def convert(
     if not isinstance(observer, Observer | None):
         raise arguments.refusal("observer", observer, "Give an Observer")
     publisher = open_publisher(out, asdict(options) | {"compact": compact})
-    job = Job(publisher, options, compact, overwrite, observer or Observer())
+    observer = observer or Observer()
     try:
         publisher.require_safe_place()
         paths = arguments.paths("sources", sources)
         left_behind: dict[Path, str] = {}
         found = find_sources(paths, arguments.whole("name_depth", name_depth), left_behind)
         if left_behind:
-            job.observer.left_behind(left_behind)
+            observer.left_behind(left_behind)
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
+        acquisitions, names = Acquisitions(publisher.store), frozenset(each.run for each in found)
+        job = Job(publisher, options, compact, overwrite, observer, acquisitions, names)
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)
     except OSError as error:
         raise DatasetError(
@@ -109,8 +114,12 @@ def _convert_all(
 ) -> list[Outcome]:
     sizes = {source: _size(source) for source in sources}
     outcomes: dict[Source, Outcome] = {}
+    new_sources: set[Source] = set()
+    runs_of_acquisitions: dict[str, set[str]] = {}
 
     def record(source: Source, outcome: Outcome) -> None:
+        if source in new_sources and outcome.status == "converted":
+            outcome = _noting_repetition(job, outcome, runs_of_acquisitions)
         outcomes[source] = outcome
         job.observer.finished(outcome)
 
@@ -131,6 +140,10 @@ def _convert_all(
         for source, skip in zip(sources, skips, strict=True):
             if outcome := job.convert(source, None) if source.refusal else skip:
                 record(source, outcome)
+        new_sources.update(compress(left(), job.publisher.store.map(job.has_new_name, left())))
+        if new_sources:
+            # The rows are read once here, and not again in each worker process.
+            runs_of_acquisitions |= deepcopy(job.acquisitions.names)
         if not workers.is_remote:
             due = {source: sizes[source] for source in left()}
             with closing(convert_small_runs(job, due, threads)) as results:
@@ -151,6 +164,19 @@ def _convert_all(
             holders = _convert_here(job, busy, workers, record)
             progress = progress if len(holders) == len(busy) else time.monotonic()
     return [outcomes[source] for source in sources]
+
+
+def _noting_repetition(job: Job, outcome: Outcome, runs: dict[str, set[str]]) -> Outcome:
+    """Add a new run to the `runs` of its fingerprint, and warn if it is not the only one."""
+    with suppress(DatasetError):
+        if (row := job.publisher.published_row(outcome.run)) and row["frame_count"]:
+            alike = runs.setdefault(row["source_fingerprint"], set())
+            others = sorted(alike - {outcome.run})
+            alike.add(outcome.run)
+            if others:
+                finding = repeated_acquisition("it", others)
+                return replace(outcome, findings=[*outcome.findings, finding])
+    return outcome
 
 
 def _convert_here(

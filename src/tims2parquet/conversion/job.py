@@ -2,6 +2,7 @@
 
 import errno
 import logging
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -18,10 +19,12 @@ from tims2parquet.conversion.outcomes import Observer, Outcome
 from tims2parquet.conversion.sources import Source
 from tims2parquet.conversion.workers import Workers
 from tims2parquet.core.options import ReadOptions
-from tims2parquet.errors import DatasetError, NewerFormatError, RunError, Tims2ParquetError
+from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunError, Tims2ParquetError
 from tims2parquet.readers.discovery import locate
 from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
+from tims2parquet.store import layout
+from tims2parquet.store.acquisitions import Acquisitions, Row
 from tims2parquet.store.base import BucketError
 from tims2parquet.store.publishing import Publisher, RunBusyError
 from tims2parquet.store.snapshots import RunFinder
@@ -39,6 +42,13 @@ class _MigrationDueError(Exception):
     """A run is about to join a dataset that may be of an earlier format."""
 
 
+class _OtherNameError(Exception):
+    """The run that is to be overwritten has another name than its source, and so another claim."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
 @dataclass(frozen=True)
 class Job:
     """What all runs of a conversion share."""
@@ -48,6 +58,9 @@ class Job:
     compact: bool
     overwrite: bool
     observer: Observer
+    acquisitions: Acquisitions
+    #: The names that the conversion's sources have.
+    source_names: frozenset[str]
 
     def skip(self, source: Source) -> Outcome | None:
         """The outcome of a finished, untouched run. This takes no lock and opens no run."""
@@ -63,17 +76,25 @@ class Job:
                 return Outcome(source.run, source.path, "skipped", _FINISHED)
         return None
 
+    def has_new_name(self, source: Source) -> bool:
+        return not self.publisher.store.run_files(layout.run_folder("runs", source.run))
+
     def convert(self, source: Source, workers: Workers | None) -> Outcome:
         """Without workers, only say what would be done. Raises only `RunBusyError`."""
         try:
             if source.refusal:
                 raise RunError(source.refusal)
+            name = source.run
             while True:
-                with suppress(_MigrationDueError), ExitStack() as held:
-                    if workers:
-                        held.enter_context(self.publisher.claim(source.run))
-                    return self.skip(source) or self._convert(source, workers, held)
-                self.publisher.migrate()
+                try:
+                    with ExitStack() as held:
+                        if workers:
+                            held.enter_context(self.publisher.claim(name))
+                        return self.skip(source) or self._convert(source, name, workers, held)
+                except _MigrationDueError:
+                    self.publisher.migrate()
+                except _OtherNameError as other:
+                    name = other.name
         except RunBusyError:
             raise
         except Tims2ParquetError as error:
@@ -98,26 +119,41 @@ class Job:
             reason = f"{source.path} {UNEXPECTED}: {type(error).__name__}: {error}. {remedy}."
         return Outcome(source.run, source.path, "failed", reason)
 
-    def _convert(self, source: Source, workers: Workers | None, held: ExitStack) -> Outcome:
+    def _convert(
+        self, source: Source, name: str, workers: Workers | None, held: ExitStack
+    ) -> Outcome:
+        """Convert a source into the claimed run `name`."""
         folder, _ = locate(source.path)
         # Taken before reading, so that a source that grows meanwhile is redone the next time.
         stamp, state, index = source_stamp(folder), source_state(folder), index_checksum(folder)
-        self.publisher.require_distinct_name(source.run)
-        old = self._rival(source)
+        old = self._existing_row(name)
         run = held.enter_context(open_with(folder, self.options))
         identity = identify(run) | {"source_stamp": stamp}
+
+        def change_from(stored_name: str, row: Row) -> str:
+            if self.publisher.has_noted_source(stored_name, note := self._note(row, state)):
+                return ""
+            reason = self._change(row, identity, index, run, stored_name, workers)
+            if workers and not reason:
+                self.publisher.note_source(stored_name, note)
+            return reason
+
+        fingerprint = identity["source_fingerprint"]
+        is_here = name != source.run or (old and old["source_fingerprint"] == fingerprint)
+        if not is_here and (
+            outcome := self._under_other_name(source, fingerprint, old is None, change_from)
+        ):
+            return outcome
+        self.publisher.require_distinct_name(name)
         reason = ""
-        if old:
+        if old and not self.overwrite:
             _require_same_acquisition(old, identity, run, source)
-            reason = self._change(old, identity, index, run, source.run, workers)
-            if not reason:
-                if workers:
-                    self.publisher.note_source(source.run, self._note(old, state))
+            if not (reason := change_from(name, old)):
                 # A run of format version 1 was converted without this finding.
                 findings = [] if old["source_checksum"] else unconverted_data(folder)
-                return Outcome(source.run, source.path, "skipped", _FINISHED, 0, findings)
+                return Outcome(name, source.path, "skipped", _FINISHED, 0, findings)
         if workers is None:
-            return Outcome(source.run, source.path, "planned", reason)
+            return Outcome(name, source.path, "planned", reason)
         if self.publisher.needs_migration():
             raise _MigrationDueError
 
@@ -125,23 +161,58 @@ class Job:
         from tims2parquet.conversion.staging import Staging
 
         size = source_bytes(folder)
-        stage = self.publisher.new_stage(source.run)
+        stage = self.publisher.new_stage(name)
         row, findings = Staging(run, stage, self.compact, identity, index).write(
             workers, lambda share, points: self.observer.advanced(source.run, share * size, points)
         )
-        self.publisher.publish(source.run, stage)
+        self.publisher.publish(name, stage)
         # Without its note, the run is only compared with its source the next time.
         with suppress(OSError, BucketError):
-            self.publisher.note_source(source.run, self._note(row, state))
-        return Outcome(source.run, source.path, "converted", reason, row["peak_count"], findings)
+            self.publisher.note_source(name, self._note(row, state))
+        return Outcome(name, source.path, "converted", reason, row["peak_count"], findings)
 
-    def _note(self, row: dict[str, Any], state: str) -> str:
+    def _under_other_name(
+        self,
+        source: Source,
+        fingerprint: str,
+        is_name_free: bool,
+        change_from: Callable[[str, Row], str],
+    ) -> Outcome | None:
+        """Return the outcome of a source that the dataset has under another name, if it has.
+
+        That is a run which was renamed from the source's name, or one with the very same contents.
+        A run that is named after another source of this conversion belongs to that source.
+        """
+        if renamed := self.acquisitions.renamed(source.run, fingerprint):
+            name = renamed[0]
+            if self.overwrite and name in self.source_names:
+                raise DatasetError(
+                    f"The dataset has {source.path} as {name}, and another source has that name "
+                    "too. Overwrite each of them with a command of its own."
+                )
+            if not self.overwrite and (reason := change_from(*renamed)):
+                raise DatasetError(
+                    f"The dataset has {source.path} as {name}, and {reason}. Replace {name} with "
+                    "--overwrite, or convert into another dataset to keep both."
+                )
+        else:
+            names = self.acquisitions.names.get(fingerprint, set()) if is_name_free else set()
+            rows = self.acquisitions.rows(names - self.source_names, fingerprint)
+            if not (name := next((each for each, row in rows if not change_from(each, row)), "")):
+                return None
+        if self.overwrite:
+            raise _OtherNameError(name)
+        message = f"{source.path} is this run under another name, and was not stored again"
+        finding = Finding("other_name", "warning", message)
+        return Outcome(name, source.path, "skipped", _FINISHED, 0, [finding])
+
+    def _note(self, row: Row, state: str) -> str:
         """A source in this state, read with these options, gives this version of a run."""
         return f"{state} {self.options.acquisition_calibration} {row['files_checksum']}"
 
     def _change(
         self,
-        old: dict[str, Any],
+        old: Row,
         new: dict[str, Any],
         index: int,
         run: "Run",
@@ -175,15 +246,14 @@ class Job:
             return ""
         return _CHANGED if checksum else f"{_CHANGED}, or an earlier release misread it"
 
-    def _rival(self, source: Source) -> dict[str, Any] | None:
-        """What the dataset has under this name, unless that is to be replaced anyway."""
+    def _existing_row(self, name: str) -> dict[str, Any] | None:
+        """Return the row that the dataset has under a name. One to be replaced may be damaged."""
         try:
-            old = self.publisher.published_row(source.run)
+            return self.publisher.published_row(name)
         except DatasetError as error:
             if self.overwrite and not isinstance(error, NewerFormatError | BucketError):
-                return None
+                return {"source_fingerprint": None}
             raise
-        return None if self.overwrite else old
 
 
 def _require_same_acquisition(

@@ -4,6 +4,7 @@ The name of a run's `runs` file holds its checksum, its row holds that of `files
 holds those of all the others.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -12,7 +13,10 @@ from tims2parquet.core import schema
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
 from tims2parquet.store import layout
+from tims2parquet.store.acquisitions import repeated_acquisition
 from tims2parquet.store.base import BucketError, Store
+from tims2parquet.store.bucket_changes import unfinished_runs
+from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder, mixed_settings, resolve_runs
 
@@ -54,6 +58,7 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
         expected += listed
         findings += faults
     findings += _twins(store, names)
+    findings += _repeated_acquisitions(found)
     if conflict := mixed_settings(store, found):
         findings.append(Finding("mixed_options", "error", conflict))
     findings += filter(None, map_in_order(partial(_verify, store), expected, threads))
@@ -72,6 +77,17 @@ def _twins(store: Store, names: list[str]) -> Iterator[Finding]:
                 "letter case. Change one with `tims2parquet rename`"
             )
             yield Finding("similar_names", "warning", message)
+
+
+def _repeated_acquisitions(runs: dict[str, StoredRun]) -> Iterator[Finding]:
+    by_fingerprint = defaultdict(list)
+    for name, run in runs.items():
+        # Runs without frames can have one fingerprint by chance, and add nothing to any sum.
+        if run.row["frame_count"]:
+            by_fingerprint[run.row["source_fingerprint"]].append(name)
+    for first, *others in by_fingerprint.values():
+        if others:
+            yield repeated_acquisition(first, others)
 
 
 def _run_file(key: str) -> _Expected:
@@ -142,19 +158,32 @@ def _outside_runs(store: Store, finished: set[str]) -> Iterator[Finding]:
                 orphans.add(run)
             else:
                 yield _stray(store, layout.key(table, name))
-    swapping = set(store.runs_in(layout.READY))
+    swapping, staging = set(store.runs_in(layout.READY)), set(store.runs_in(layout.STAGING))
+    leftovers = swapping | staging
+    if store.is_remote:
+        swapping, staging = unfinished_runs(store)
     for run in sorted(orphans - finished - swapping):
+        own, foreign = run_contents(store, run)
+        yield from (_stray(store, key) for key in foreign)
+        if not own:
+            continue
         message = (
             f"{run} has tables in {store} but its row in runs is missing, so it is not shown. "
             "Convert it again, or delete them with `tims2parquet remove`"
         )
         yield Finding("missing_file", "error", message)
-    for run in sorted(swapping.union(store.runs_in(layout.STAGING))):
+    for run in sorted(swapping | staging):
         message = (
             f"a conversion of {run}, or another change to it, is running or was interrupted. Run "
             "it again to finish it"
         )
         is_harmless = run in finished and run not in swapping
         yield Finding("unfinished_run", "warning" if is_harmless else "error", message)
+    for run in sorted(leftovers - swapping - staging):
+        message = (
+            f"{store.locate(layout.WORK_FOLDER)} holds what an interrupted command or a late "
+            f"request left of {run}. No query reads it, and the next command that writes clears it"
+        )
+        yield Finding("unfinished_run", "warning", message)
     if not finished:
         yield Finding("no_runs", "error", f"{store} has no finished run. Convert some into it")

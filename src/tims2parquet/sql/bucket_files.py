@@ -52,7 +52,10 @@ class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
 
         def fetch(spans: list[range]) -> list[bytes]:
             with self._store.reading(key):
-                return [self._store.fetch(key, state.etag, span) for span in spans]
+                try:
+                    return [self._store.fetch(key, state.etag, span) for span in spans]
+                except FileNotFoundError:
+                    raise self._gone(path) from None
 
         start = max(state.size - TAIL_BYTES, 0)
         if (tail := self._tails.get((key, state))) is None:
@@ -68,7 +71,10 @@ class BucketFiles(AbstractFileSystem):  # type: ignore[misc]
         for folder in layout.folders_of(key):
             if state := self._store.listed.get(folder, {}).get(key):
                 return key, state
-        raise QueryError(
+        raise self._gone(path)
+
+    def _gone(self, path: str) -> QueryError:
+        return QueryError(
             f"{path} is not among the present files of {self._store}. If its run was replaced, "
             "repeat the query. In a bucket, SQL reads only the dataset's own views."
         )

@@ -27,7 +27,7 @@ _LISTS_EVERYTHING = re.compile(r"\b(show|describe|pragma|information_schema|duck
 # DuckDB looks for an unknown table among the caller's variables, and says so if it finds no table.
 _NOT_A_DATAFRAME = re.compile(r'Python Object "(\w+)" of type')
 # An error in reading a bucket comes back from DuckDB as text, along with Python's stack.
-_OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket)Error: (s3://.*|SQL cannot.*)")
+_OUR_ERROR = re.compile(r"\b(Query|Dataset|Bucket|Access)Error: (s3://.*|SQL cannot.*)")
 _HINTS = {
     "samples": "The samples table comes from a sheet: add --samples FILE (samples= in Python).",
     "psms": "The psms table comes from search results: add --psms FILE (psms= in Python).",

@@ -89,8 +89,9 @@ class Store(ABC):
         return filter(None, map(layout.run_of, self.names(folder)))
 
     def run_files(self, folder: str) -> list[str]:
-        """The keys in a run's folder of `runs` that are named as we name them."""
+        """List our own files in a run's folder of `runs`, the latest version first."""
         names = sorted(filter(layout.checksum_in, self.names(folder)))
+        names.sort(key=layout.version_of, reverse=True)
         return [layout.key(folder, name) for name in names]
 
     def is_dataset(self) -> bool:

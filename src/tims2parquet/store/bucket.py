@@ -1,9 +1,12 @@
 """A dataset in an S3 bucket."""
 
+import errno
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from itertools import groupby
+from math import ceil
 from typing import Any
 
 import pyarrow as pa
@@ -113,10 +116,31 @@ class BucketStore(Store):
             return False
         return True
 
-    def copy(self, key: str, target: str) -> None:
-        """The server does this by itself."""
-        source = {"Bucket": self._bucket, "Key": self._prefix + key}
-        self._request("copy_object", key, Key=self._prefix + target, CopySource=source)
+    def put_once(self, key: str, content: bytes) -> None:
+        """Write a file by requests that cannot write it again, should they arrive a second time.
+
+        That takes a multipart upload, whose id the server forgets when the upload is complete.
+        """
+        upload = {"Key": self._prefix + key}
+        upload["UploadId"] = self._request("create_multipart_upload", key, **upload)["UploadId"]
+        etag = self._request("upload_part", key, PartNumber=1, Body=content, **upload)["ETag"]
+        parts = {"Parts": [{"PartNumber": 1, "ETag": etag}]}
+        try:
+            self._request("complete_multipart_upload", key, MultipartUpload=parts, **upload)
+        except BucketError:
+            # If only the answer was lost, the repeated request has found no upload.
+            if self.state(key) is None:
+                raise
+
+    def copy(self, key: str, target: str, written_by: float | None = None) -> None:
+        """Have the server copy a file, unless that was written later than `written_by`."""
+        request: dict[str, Any] = {
+            "CopySource": {"Bucket": self._bucket, "Key": self._prefix + key}
+        }
+        if written_by is not None:
+            # The header has whole seconds, while some servers keep fractions.
+            request["CopySourceIfUnmodifiedSince"] = datetime.fromtimestamp(ceil(written_by), UTC)
+        self._request("copy_object", key, Key=self._prefix + target, **request)
 
     def delete(self, keys: Iterable[str]) -> None:
         objects = [{"Key": self._prefix + key} for key in keys]
@@ -144,7 +168,14 @@ class BucketStore(Store):
             return getattr(s3.client(), operation)(Bucket=self._bucket, **request)
 
     def _download(self, key: str, **request: Any) -> tuple[bytes, dict[str, Any]]:
-        return s3.download(self.locate(key), Bucket=self._bucket, Key=self._prefix + key, **request)
+        url = self.locate(key)
+        try:
+            return s3.download(url, Bucket=self._bucket, Key=self._prefix + key, **request)
+        except s3.AccessError:
+            # To a user who may not list the whole bucket, a missing object can be "denied".
+            if self.state(key) is None:
+                raise FileNotFoundError(errno.ENOENT, "No such object", url) from None
+            raise
 
     def _files(self, start: str, **request: Any) -> Iterator[tuple[str, FileState]]:
         """Those whose keys begin with `start`, in the order of their keys and lazily."""

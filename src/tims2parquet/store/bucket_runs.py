@@ -9,6 +9,7 @@ from tims2parquet.errors import DatasetError
 from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError, FileState
 from tims2parquet.store.bucket import BucketStore
+from tims2parquet.store.bucket_changes import Change, is_outstanding, marked_changes
 from tims2parquet.store.runs import Manifest, StoredRun, lists_present_files
 
 # A run moves twice in a replacement: into its stage, and back into the tables.
@@ -29,6 +30,17 @@ def _in_tables(listing: dict[str, FileState]) -> dict[str, _Place]:
         if run := layout.run_with_row(key):
             rows[run][key] = state
     return {run: _Place(own) for run, own in rows.items()}
+
+
+def _shows_its_stage(change: Change, in_tables: dict[str, _Place]) -> bool:
+    """Tell whether a change has withdrawn the row that it replaces, and not yet put its own."""
+    if change.run in in_tables:
+        return False
+    if change.former:
+        old_run, number = change.former
+        rows = in_tables[old_run].rows if old_run in in_tables else {}
+        return all(layout.version_of(key) >= number for key in rows)
+    return change.kind == layout.REPLACEMENT_MARK
 
 
 class ListedRuns:
@@ -70,12 +82,13 @@ class ListedRuns:
         self._names = set(places)
         return places
 
-    def _in_stages(self, besides: Collection[str]) -> dict[str, _Place]:
+    def _in_stages(self, in_tables: dict[str, _Place]) -> dict[str, _Place]:
         places = {}
-        for run, kind, stage in map(layout.read_mark, self._store.keys_below(layout.READY)):
-            if kind == layout.REPLACEMENT_MARK and run not in besides:
-                folder, staged = layout.key(stage, "runs"), frozenset(self._store.names(stage))
-                places[run] = _Place(self._store.list_for_query(folder), stage, staged)
+        for change in marked_changes(self._store):
+            if _shows_its_stage(change, in_tables) and is_outstanding(self._store, change):
+                staged = frozenset(self._store.names(change.stage))
+                if rows := self._store.list_for_query(layout.key(change.stage, "runs")):
+                    places[change.run] = _Place(rows, change.stage, staged)
         return places
 
     def _load_all(
@@ -94,10 +107,10 @@ class ListedRuns:
         return run if run and state and state.stamp == run.stamp and len(place.rows) == 1 else None
 
     def _load(self, name: str, place: _Place) -> StoredRun:
-        for key, state in sorted(place.rows.items()):
+        for key in sorted(sorted(place.rows), key=layout.version_of, reverse=True):
             manifest = Manifest(self._store, name, key, place.staged, place.stage)
             if len(place.rows) == 1 or lists_present_files(manifest):
-                self._loaded[name] = run = StoredRun(manifest, state.stamp)
+                self._loaded[name] = run = StoredRun(manifest, place.rows[key].stamp)
                 return run
         key = min(place.rows, default=place.stage)
         raise self._store.damaged(key, "lists other files than its run has")

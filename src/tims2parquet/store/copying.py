@@ -1,5 +1,6 @@
 """Copying one finished run into a dataset, under any name, with every checksum verified."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from tims2parquet.core import schema
@@ -16,8 +17,8 @@ from tims2parquet.store.snapshots import RunFinder
 _FILES_AT_ONCE = 8
 
 
-def copy_run(run: StoredRun, publisher: Publisher, name: str, may_share: bool = False) -> None:
-    """`name` must be claimed. `may_share` is as for `Stage.copy`."""
+def copy_run(run: StoredRun, publisher: Publisher, name: str, is_move: bool = False) -> None:
+    """Publish a run under a claimed name. A move is within one dataset, and ends the old name."""
     manifest, source = run.manifest, run.manifest.store
     stage = publisher.new_stage(name)
 
@@ -27,14 +28,14 @@ def copy_run(run: StoredRun, publisher: Publisher, name: str, may_share: bool = 
             checksum = source.checksum(key)
             stage.write_present_row(run.row)
         else:
-            checksum = stage.copy(source, key, file, may_share)
+            checksum = stage.copy(source, key, file, may_share=is_move)
         if checksum != file.checksum:
             raise source.damaged(key, "has changed since it was written")
 
     with run.unreplaced():
         threads = min(2 * thread_count(None), _FILES_AT_ONCE)
         list(map_in_order(copy, files_of(run), threads))
-    publisher.publish(name, stage)
+    publisher.publish(name, stage, run.name if is_move else None)
     if note := source.read_note(layout.run_folder(layout.SOURCES, run.name)):
         publisher.note_source(name, note)
 
@@ -46,19 +47,28 @@ def files_of(run: StoredRun) -> list[WrittenFile]:
     files = [WrittenFile(**row) for row in run.read("files").to_pylist()]
     for file in files:
         # The list may come from a stranger, and must not lead out of the run's folder.
-        if file.table_name not in schema.TABLES or not layout.is_file_name(file.file):
+        if file.table_name not in schema.TABLES or not layout.is_own_file(
+            file.table_name, file.file
+        ):
             raise manifest.store.damaged(manifest.key_of("files"), f"lists {file.file!r}")
     size = manifest.listing()["files"][layout.SINGLE_FILE]
     files.append(WrittenFile("files", layout.SINGLE_FILE, 0, size, manifest.files_checksum))
-    name, state = manifest.key.rpartition("/")[2], manifest.store.state(manifest.key)
+    name = layout.with_version(manifest.key.rpartition("/")[2], 0)
+    state = manifest.store.state(manifest.key)
     run.require_state(state)
     checksum = layout.checksum_in(name) or ""
     return [*files, WrittenFile("runs", name, 1, state.size if state else 0, checksum)]
 
 
-def is_same_run(one: dict[str, Any], other: dict[str, Any]) -> bool:
+def is_same_run(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     """Whether two rows of `runs` are of one acquisition, converted into the same files."""
     return all(one[name] == other[name] for name in ("files_checksum", "source_fingerprint"))
+
+
+def is_same_source(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Tell whether two rows of `runs` were converted from the same bytes, however that was done."""
+    has_checksum = one["source_checksum"] and one["source_checksum"] == other["source_checksum"]
+    return bool(has_checksum) or is_same_run(one, other)
 
 
 def is_intact(publisher: Publisher, name: str, reads_all: bool) -> bool:

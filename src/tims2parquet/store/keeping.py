@@ -1,21 +1,35 @@
 """Looking after a dataset: copying, removing and renaming its runs."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Literal
+from difflib import get_close_matches
+from typing import Any, Literal, NamedTuple
 
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import AnyPath, Runs
-from tims2parquet.errors import DatasetError, NewerFormatError, UsageError
+from tims2parquet.errors import DatasetError, NewerFormatError, QueryError, UsageError
 from tims2parquet.store import layout
+from tims2parquet.store.acquisitions import Acquisitions
 from tims2parquet.store.base import BucketError, Store
-from tims2parquet.store.copying import copy_run, is_intact, is_same_run
+from tims2parquet.store.copying import copy_run, is_intact, is_same_run, is_same_source
 from tims2parquet.store.opening import open_publisher, open_store
 from tims2parquet.store.publishing import Publisher
+from tims2parquet.store.run_contents import require_no_lookalike, run_contents
 from tims2parquet.store.runs import StoredRun
-from tims2parquet.store.snapshots import RunFinder, resolve_run, resolve_runs
+from tims2parquet.store.snapshots import RunFinder, resolve_runs
 
 Status = Literal["copied", "skipped"]
+
+# What a run's note in `layout.BEGUN` says. That of a renaming goes on with the new name.
+_REMOVAL, _RENAMING = "remove", "rename to "
+
+
+class CopyOutcome(NamedTuple):
+    run: str
+    status: Status
+    #: The run's name in the target, which differs where the target has renamed it.
+    target_name: str
 
 
 def copy(
@@ -23,7 +37,8 @@ def copy(
 ) -> dict[str, Status]:
     """Copy runs from one dataset into another, and tell which were copied and which skipped.
 
-    Every file is verified against its checksum. A run that `out` already has is skipped.
+    Every file is verified against its checksum. A run that `out` already has is skipped, even
+    if it has another name there.
 
     Args:
         source: A dataset's folder, or `s3://bucket/prefix`.
@@ -35,12 +50,10 @@ def copy(
         >>> t2p.copy("out", "for-a-colleague", "control_dda_1")
         {'control_dda_1.d': 'copied'}
     """
-    return dict(copy_each(source, out, runs, overwrite))
+    return {each.run: each.status for each in copy_each(source, out, runs, overwrite)}
 
 
-def copy_each(
-    source: AnyPath, out: AnyPath, runs: Runs, overwrite: bool
-) -> Iterator[tuple[str, Status]]:
+def copy_each(source: AnyPath, out: AnyPath, runs: Runs, overwrite: bool) -> Iterator[CopyOutcome]:
     overwrite, store = arguments.flag("overwrite", overwrite), open_store(source)
     finder = RunFinder(store)
     chosen = None if runs is None else resolve_runs(store, runs, finder.names())
@@ -51,8 +64,9 @@ def copy_each(
         raise UsageError(f"{store} cannot be copied into itself. Give another dataset.")
     with _writing(publisher.store):
         publisher.require_safe_place()
+        targets = _target_names(publisher, found)
         publisher.require_same_settings(
-            next(iter(found)) if overwrite and len(found) == 1 else None
+            next(iter(targets.values())) if overwrite and len(found) == 1 else None
         )
         # Whatever would be refused is refused before anything is copied.
         seen: dict[str, str] = {}
@@ -62,24 +76,73 @@ def copy_each(
                     f"{twin} and {name} in {store} differ only in letter case, and would merge on "
                     "Windows and macOS. Rename one of them first."
                 )
-        publisher.store.map(lambda run: _has_copy(publisher, run, overwrite), found.values())
-        publisher.prepare()
-        if publisher.needs_migration():
+
+        def is_due(name: str) -> bool:
+            is_there = _has_copy(publisher, found[name], targets[name], overwrite)
+            return not (is_there and is_intact(publisher, targets[name], reads_all=False))
+
+        due = dict(zip(found, publisher.store.map(is_due, found), strict=True))
+        # A copy that has nothing to do leaves its target exactly as it is.
+        if any(due.values()) or any(map(publisher.is_unfinished, targets.values())):
+            publisher.prepare()
+        if any(due.values()) and publisher.needs_migration():
             publisher.migrate()
         for name, run in found.items():
-            with publisher.awaited_claim(name):
-                is_there = _has_copy(publisher, run, overwrite)
-                if is_due := not (is_there and is_intact(publisher, name, reads_all=False)):
-                    copy_run(run, publisher, name)
-            yield name, "copied" if is_due else "skipped"
+            if due[name]:
+                with publisher.awaited_claim(targets[name]):
+                    # Another process may have copied the run meanwhile.
+                    due[name] = is_due(name)
+                    if due[name]:
+                        copy_run(run, publisher, targets[name])
+            yield CopyOutcome(name, "copied" if due[name] else "skipped", targets[name])
 
 
-def _has_copy(publisher: Publisher, run: StoredRun, overwrite: bool) -> bool:
-    publisher.require_distinct_name(run.name)
-    if overwrite or not (old := publisher.published_row(run.name)):
+def _target_names(publisher: Publisher, runs: dict[str, StoredRun]) -> dict[str, str]:
+    """Give each run its own name, unless the target has its acquisition under another."""
+    acquisitions = Acquisitions(publisher.store)
+
+    def other_name(run: StoredRun) -> str | None:
+        fingerprint = run.row["source_fingerprint"]
+        names = acquisitions.names.get(fingerprint, set())
+        if not names or run.name in names:
+            return None
+        if renamed := acquisitions.renamed(run.name, fingerprint):
+            return renamed[0]
+        # A run that is named like another of those being copied belongs to that one.
+        rows = acquisitions.rows(names - runs.keys(), fingerprint)
+        alike = {name: row for name, row in rows if is_same_source(row, run.row)}
+        same = [name for name, row in alike.items() if is_same_run(row, run.row)]
+        if alike and not same:
+            raise DatasetError(
+                f"{publisher.store} already has another conversion of {run.name}, under the name "
+                f"{min(alike)}. Remove that one first, or choose other runs with --run."
+            )
+        return min(same, default=None)
+
+    if not acquisitions.names:
+        return {name: name for name in runs}
+    others = publisher.store.map(other_name, runs.values())
+    targets = {name: other or name for name, other in zip(runs, others, strict=True)}
+    for name, target in targets.items():
+        if target != name and targets.get(target) == target:
+            raise DatasetError(
+                f"{publisher.store} has {name} under the name {target}, which another of the runs "
+                "to copy has too. Rename one of the two, or choose other runs with --run."
+            )
+    return targets
+
+
+def _has_copy(publisher: Publisher, run: StoredRun, name: str, overwrite: bool) -> bool:
+    publisher.require_distinct_name(name)
+    if overwrite or not (old := publisher.published_row(name)):
         return False
     if is_same_run(old, run.row):
         return True
+    if name != run.name:
+        raise DatasetError(
+            f"{publisher.store} already has another conversion of {run.name}, under the name "
+            f"{name}. Replace that with --overwrite, or choose other runs with --run."
+        )
     is_related = old["source_fingerprint"] == run.row["source_fingerprint"]
     raise DatasetError(
         f"{publisher.store} already has {run.name}, and it is "
@@ -89,11 +152,13 @@ def _has_copy(publisher: Publisher, run: StoredRun, overwrite: bool) -> bool:
 
 
 def remove(out: AnyPath, runs: str | Iterable[str]) -> list[str]:
-    """Delete runs from a dataset for good, without asking, and give their names.
+    """Delete runs from a dataset for good, without asking, and give the names of those it deleted.
+
+    Files in a run's folders that the package did not write are left where they are.
 
     Args:
         out: A dataset's folder, or `s3://bucket/prefix`.
-        runs: The name of a run, or a list of names.
+        runs: The exact name of a run, or a list of names. Only the `.d` may be left out.
 
     Example:
         >>> _ = t2p.copy("out", "smaller")
@@ -106,30 +171,110 @@ def remove(out: AnyPath, runs: str | Iterable[str]) -> list[str]:
 def remove_if(
     out: AnyPath, runs: str | Iterable[str], agrees: Callable[[Store, list[str]], bool]
 ) -> list[str]:
-    store = open_store(out)
+    """Delete runs if `agrees` does, which is shown those that are still there."""
+    store, publisher = open_store(out), open_publisher(out, {})
+    given = list(runs) if arguments.is_collection(runs) else [runs]
+    if not given:
+        raise UsageError("The list of runs is empty. Name the runs to delete.")
     # What is left of a damaged or unfinished run can be removed too.
-    folders = (*schema.TABLES, layout.READY, layout.STAGING)
-    known = set[str]().union(*store.map(lambda folder: set(store.runs_in(folder)), folders))
-    names = resolve_runs(store, runs, known)
-    publisher = open_publisher(out, {})
-    store.map(lambda name: _require_known_format(publisher, name), names)
-    if not agrees(store, names):
+    unfinished = {*store.runs_in(layout.READY), *store.runs_in(layout.STAGING)}
+    begun = {run for run in store.runs_in(layout.BEGUN) if _begun(store, run) == _REMOVAL}
+
+    def has_files(run: str) -> bool:
+        return bool(store.run_files(layout.run_folder("runs", run)) or run_contents(store, run).own)
+
+    def is_known(run: str) -> bool:
+        # Windows and macOS would find a folder in any letter case, so the listings decide.
+        is_listed = store.is_remote or any(run in store.runs_in(t) for t in schema.TABLES)
+        return run in unfinished or run in begun or (is_listed and has_files(run))
+
+    names = sorted({_exact_name(store, spelling, is_known) for spelling in given})
+    stored = {name for name in names if has_files(name)}
+    present = [name for name in names if name in stored or name in unfinished]
+    listed = {name: _identity(publisher, name) for name in present}
+    for name in present:
+        require_no_lookalike(store, name)
+    if not agrees(store, present):
         return []
     with _writing(store):
         publisher.prepare()
-        for name in names:
+        for done, name in enumerate(present):
+            _finish_renaming(publisher, name)
             with publisher.awaited_claim(name):
+                if name in stored and not has_files(name):
+                    # The claim itself finishes the removal that an interrupted command began.
+                    is_as_listed = name in begun and _begun(store, name) == _REMOVAL
+                else:
+                    is_as_listed = _identity(publisher, name) == listed[name]
+                if not is_as_listed:
+                    raise _changed_meanwhile(store, name, present[:done])
+                publisher.write_note(layout.run_folder(layout.BEGUN, name), _REMOVAL)
                 publisher.remove(name)
-    return names
+            _report_foreign_files(store, name)
+        # Until here, a repeated command takes the name of a run that is already gone.
+        for name in names:
+            publisher.delete_note(layout.run_folder(layout.SOURCES, name))
+        for name in names:
+            publisher.delete_note(layout.run_folder(layout.BEGUN, name))
+    return present
 
 
-def _require_known_format(publisher: Publisher, run: str) -> None:
+def _changed_meanwhile(store: Store, run: str, deleted: list[str]) -> DatasetError:
+    others = f"Only {', '.join(deleted)} was deleted" if deleted else "Nothing was deleted"
+    return DatasetError(
+        f"{run} in {store} was renamed, written or removed by another command. {others}. See "
+        "which runs there are with `tims2parquet info`, then name them again."
+    )
+
+
+def _exact_name(store: Store, spelling: Any, is_known: Callable[[str], bool]) -> str:
+    """Return the one run that a name can mean, so that repeating a command never hits another."""
+    given = arguments.text("run", spelling)
+    name = given if given.lower().endswith(".d") else f"{given}.d"
+    for candidate in dict.fromkeys((name, given)):
+        fits = len(layout.partition(candidate).encode()) <= layout.LONGEST_NAME
+        if fits and is_known(candidate):
+            return candidate
+    names = {run.casefold(): run for run in sorted(RunFinder(store).names())}
+    similar = [names[run] for run in get_close_matches(name.casefold(), names, 5, cutoff=0)]
+    closest = f"The closest names are: {', '.join(similar)}." if similar else "It has no runs."
+    raise QueryError(
+        f"{store} has no run {name!r}, and this command takes a name only in its exact letter "
+        f"case. Nothing was changed. {closest}"
+    )
+
+
+def _identity(publisher: Publisher, run: str) -> tuple[str, str] | None:
+    """Return what tells a run from any that replaces it, or None if it has no readable row."""
     try:
-        publisher.published_row(run)
+        found = RunFinder(publisher.store).find(run)
+        return (found.row["source_fingerprint"], found.row["files_checksum"]) if found else None
     except (NewerFormatError, BucketError):
         raise
     except DatasetError:
-        return
+        return None
+
+
+def _begun(store: Store, run: str) -> str:
+    return store.read_note(layout.run_folder(layout.BEGUN, run)) or ""
+
+
+def _finish_renaming(publisher: Publisher, run: str) -> None:
+    """Wait for an unfinished renaming of a run, which only a claim on its new name carries out."""
+    if (note := _begun(publisher.store, run)).startswith(_RENAMING):
+        with publisher.awaited_claim(note.removeprefix(_RENAMING)):
+            pass
+
+
+def _report_foreign_files(store: Store, run: str) -> None:
+    foreign = [key for key in run_contents(store, run).foreign if not layout.is_clutter(key)]
+    if foreign:
+        more = f", like {len(foreign) - 1:,} more in that run's folders" if foreign[1:] else ""
+        logging.getLogger("tims2parquet").warning(
+            "%r was left in place, since tims2parquet did not write it%s",
+            store.locate(foreign[0]),
+            more,
+        )
 
 
 def rename(out: AnyPath, old: str, new: str) -> str:
@@ -137,7 +282,7 @@ def rename(out: AnyPath, old: str, new: str) -> str:
 
     Args:
         out: A dataset's folder, or `s3://bucket/prefix`.
-        old: The run's present name.
+        old: The run's exact name. Only the `.d` may be left out.
         new: A name that no other run has, in any letter case.
 
     Example:
@@ -146,45 +291,79 @@ def rename(out: AnyPath, old: str, new: str) -> str:
         'blank.d'
     """
     store, new = open_store(out), _run_name(new)
-    finder = RunFinder(store)
-    names = finder.names()
-    old = resolve_run(store, old, names | set(store.runs_in(layout.READY)))
+    names = RunFinder(store).names()
+
+    def is_known(run: str) -> bool:
+        return run in names or _begun(store, run) == _RENAMING + new
+
+    old = _exact_name(store, old, is_known)
     if old == new:
         raise UsageError(f"The run is already named {new}. Give another name.")
+    steps = [(old, new)]
     if layout.folded(old) == layout.folded(new):
-        if new in names:
+        if old in names and new in names:
             raise DatasetError(f"{store} already has a run {new}. Choose another name.")
         # Where letter case is ignored, the two names cannot exist side by side.
-        return rename(out, rename(out, old, f"{new[:-2]}-renaming"), new)
-    with _writing(store), ExitStack() as held:
-        _require_known_format(recovering := open_publisher(out, {}), old)
-        recovering.prepare()
-        known = finder.find(old)
-        publisher = open_publisher(out, known.manifest.settings) if known else recovering
-        publisher.require_distinct_name(new)
-        if known and publisher.needs_migration():
-            publisher.migrate()
-        # In one order, so that two processes cannot each wait for the other.
-        for name in sorted((old, new)):
-            held.enter_context(publisher.awaited_claim(name))
-        _move(publisher, old, new)
+        interim = f"{new[:-2]}-renaming.d"
+        steps = [(old, interim), (interim, new)]
+    with _writing(store):
+        publisher = open_publisher(out, {})
+        _identity(publisher, old)
+        publisher.prepare()
+        is_repeated = _begun(store, old) == _RENAMING + new
+        for step in steps:
+            _move(out, publisher, *step, final_name=new, is_repeated=is_repeated)
+        for name, _ in reversed(steps):
+            publisher.delete_note(layout.run_folder(layout.BEGUN, name))
     return new
 
 
-def _move(publisher: Publisher, old: str, new: str) -> None:
-    """The new name is published before the old is removed, so a crash may leave both."""
-    run, rival = RunFinder(publisher.store).find(old), publisher.published_row(new)
-    if run is None:
-        if rival is None:
-            raise DatasetError(f"{old} was removed from {publisher.store} meanwhile.")
-        return
-    if rival and not is_same_run(rival, run.row):
+def _move(
+    out: AnyPath, publisher: Publisher, old: str, new: str, final_name: str, is_repeated: bool
+) -> None:
+    """Rename a run in one step, or do nothing if an interrupted command has already done it."""
+    store = publisher.store
+    _finish_renaming(publisher, old)
+    if publisher.is_unfinished(new):
+        with publisher.awaited_claim(new):
+            pass
+    if known := RunFinder(store).find(old):
+        publisher = open_publisher(out, known.manifest.settings)
+        _has_same_run(publisher, known, new)
+        if publisher.needs_migration():
+            publisher.migrate()
+    with ExitStack() as held:
+        # The claims are taken in one order, so that two processes cannot each wait for the other.
+        for name in sorted((old, new)):
+            held.enter_context(publisher.awaited_claim(name))
+        if (run := RunFinder(store).find(old)) is None:
+            if is_repeated and any(map(publisher.published_row, (new, final_name))):
+                return
+            raise DatasetError(
+                f"{old} in {store} is damaged, or was renamed or removed by another command. "
+                "Nothing was renamed. `tims2parquet check` lists what is damaged."
+            )
+        is_there = _has_same_run(publisher, run, new) and is_intact(publisher, new, reads_all=True)
+        require_no_lookalike(store, old)
+        publisher.write_note(layout.run_folder(layout.BEGUN, old), _RENAMING + final_name)
+        publisher.write_note(layout.renaming_note(run.row["source_fingerprint"], old), new)
+        if is_there:
+            publisher.remove(old)
+        else:
+            copy_run(run, publisher, new, is_move=True)
+        publisher.delete_note(layout.run_folder(layout.SOURCES, old))
+    _report_foreign_files(store, old)
+
+
+def _has_same_run(publisher: Publisher, run: StoredRun, name: str) -> bool:
+    """Tell whether a name belongs to an identical copy of a run. Refuse it if another has it."""
+    publisher.require_distinct_name(name)
+    existing_row = publisher.published_row(name)
+    if existing_row and not is_same_run(existing_row, run.row):
         raise DatasetError(
-            f"{publisher.store} already has a run {new}. Choose another name, or remove it first."
+            f"{publisher.store} already has a run {name}. Choose another name, or remove it first."
         )
-    if not (rival and is_intact(publisher, new, reads_all=True)):
-        copy_run(run, publisher, new, may_share=True)
-    publisher.remove(old)
+    return existing_row is not None
 
 
 def _run_name(given: str) -> str:

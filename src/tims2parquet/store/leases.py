@@ -2,14 +2,15 @@
 
 A lease is a folder of numbered notes, of which the highest counts. To take it, a process creates
 the next number, which only one can do. It then rewrites its note every few seconds, so a note that
-has grown old is that of a dead process.
+has grown old is that of a dead process. A second note beside it says that the lease was given up,
+which a renewal that arrives late cannot undo.
 """
 
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
@@ -21,7 +22,7 @@ from tims2parquet.store.base import Store
 #: A lease that has not been renewed for this long may be taken over.
 LEASE_SECONDS = 60.0
 _RENEWALS = 6
-_FREE = "free"
+_FREE = "-free"
 
 #: Called before each step that needs a lock. It raises if the lock has been lost.
 Confirm = Callable[[], None]
@@ -65,7 +66,7 @@ def leased(notes: Notes, name: str) -> Iterator[Confirm]:
         ended.set()
         keeper.join()
         with suppress(DatasetError, OSError):
-            notes.write_note(lease.key, _FREE)
+            notes.write_note(lease.key + _FREE, "")
 
 
 class _Lease:
@@ -80,7 +81,9 @@ class _Lease:
         return self._key(self._number)
 
     def take(self) -> None:
-        if last := max(self._numbers(), default=0):
+        names = set(self._store.names(self._folder))
+        last = max(_numbers_in(names), default=0)
+        if last and f"{last}{_FREE}" not in names:
             self._require_ended(self._key(last))
         self._number = last + 1
         # A request that was repeated finds the note of its own first attempt.
@@ -88,15 +91,19 @@ class _Lease:
         if not is_created and self._store.read_note(self.key) != self._text:
             raise RunBusyError("another process")
         # The number may have been free only because a later holder had tidied up.
-        if max(numbers := self._numbers(), default=0) != self._number:
+        names = set(self._store.names(self._folder))
+        if max(_numbers_in(names), default=0) != self._number:
             raise RunBusyError("another process")
-        for number in numbers - {self._number}:
-            self._notes.delete_note(self._key(number))
+        for name in names:
+            if (number := name.removesuffix(_FREE)).isdecimal() and int(number) < self._number:
+                # A note that stays does no harm, and the lease is held all the same.
+                with suppress(DatasetError, OSError):
+                    self._notes.delete_note(layout.key(self._folder, name))
 
     def renew(self) -> None:
         started = time.time()
         self._notes.write_note(self.key, self._text)
-        if max(self._numbers(), default=0) != self._number:
+        if max(_numbers_in(self._store.names(self._folder)), default=0) != self._number:
             raise DatasetError(
                 f"Another process took over {self._store.locate(self._folder)}, since this one "
                 f"gave no sign of life for {LEASE_SECONDS:g} s. Run the same command again."
@@ -108,8 +115,7 @@ class _Lease:
             self.renew()
 
     def _require_ended(self, key: str) -> None:
-        if (text := self._store.read_note(key)) == _FREE:
-            return
+        text = self._store.read_note(key)
         holder, machine, pid, *_ = [*(text or "").split("\n"), "", ""]
         if machine and machine == _machine() and pid.isdecimal() and _has_ended(int(pid)):
             return
@@ -126,11 +132,12 @@ class _Lease:
         self._notes.delete_note(key)
         return state.modified if state else 0
 
-    def _numbers(self) -> set[int]:
-        return {int(name) for name in self._store.names(self._folder) if name.isdecimal()}
-
     def _key(self, number: int) -> str:
         return layout.key(self._folder, str(number))
+
+
+def _numbers_in(names: Iterable[str]) -> list[int]:
+    return [int(name) for name in names if name.isdecimal()]
 
 
 def _machine() -> str:

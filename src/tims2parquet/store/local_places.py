@@ -4,25 +4,33 @@ from pathlib import Path
 
 from tims2parquet.core import schema
 from tims2parquet.errors import DatasetError
-from tims2parquet.readers.discovery import absolute, enclosing_run, other_format, real
+from tims2parquet.readers.discovery import absolute, enclosing_raw_data, real
 from tims2parquet.store.layout import WORK_FOLDER
 from tims2parquet.store.local import LocalStore
 
 
-def enclosing_table(path: Path) -> str | None:
-    """The table of a dataset in which `path` lies, if it does."""
-    tables = (folder for folder in path.parents if folder.name in schema.TABLES)
-    return next((table.name for table in tables if LocalStore(table.parent).is_dataset()), None)
+def enclosing_dataset_folder(path: Path) -> str | None:
+    """Say in which table or work folder of a dataset `path` lies, if it does."""
+    for folder in path.parents:
+        if folder.name == WORK_FOLDER:
+            return "work folder"
+        if folder.name in schema.TABLES and LocalStore(folder.parent).is_dataset():
+            return f"{folder.name} table"
+    return None
 
 
 def require_safe_output(out: Path) -> None:
     for spelling in (absolute(out), real(out)):
-        foreign = (f for f in (spelling, *spelling.parents) if _is_foreign_run(f, f == spelling))
-        if run := enclosing_run(spelling) or next(foreign, None):
+        if run := enclosing_raw_data(spelling) or (spelling if _is_taken_d(spelling) else None):
             where = "is itself a run" if run == spelling else f"lies inside the run {run}"
             raise DatasetError(
                 f"The output folder {out} {where}, and nothing is ever written into a run. "
                 "Give a folder for the dataset as the last argument."
+            )
+        if WORK_FOLDER in spelling.parts:
+            raise DatasetError(
+                f"The output folder {out} lies in the work folder of a dataset, where files are "
+                "deleted without notice. Give the dataset's own folder, or a new one."
             )
         for folder in (spelling, *spelling.parents):
             if folder.name in schema.TABLES and (folder.parent / WORK_FOLDER).is_dir():
@@ -44,8 +52,8 @@ def require_safe_output(out: Path) -> None:
             return
 
 
-def _is_foreign_run(folder: Path, is_output: bool) -> bool:
-    """A `.d` folder that no reader takes is still somebody's run."""
+def _is_taken_d(folder: Path) -> bool:
+    """Tell whether a folder is named like a run and holds something that is no dataset."""
     if folder.suffix.lower() != ".d" or not folder.is_dir() or LocalStore(folder).is_dataset():
         return False
-    return any(folder.iterdir()) if is_output else other_format(folder) is not None
+    return any(folder.iterdir())

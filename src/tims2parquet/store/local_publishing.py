@@ -27,8 +27,11 @@ from tims2parquet.store.local_locks import NoLocksError, locked
 from tims2parquet.store.local_places import require_safe_output
 from tims2parquet.store.parquet import WrittenFile, write_table
 from tims2parquet.store.publishing import Publisher, Stage
+from tims2parquet.store.run_contents import run_contents
+from tims2parquet.store.snapshots import former_rows
 
 _KEPT_IN_CACHE = 2**22
+_LEVELS = "ms_level=[0-9]"
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,7 @@ class LocalPublisher(Publisher):
         flush_folders([self.root / WORK_FOLDER, self.root, self.root.parent])
 
     def write_note(self, key: str, text: str) -> None:
+        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
         (self.root / key).write_text(text, "utf-8")
 
     def create_note(self, key: str, text: str) -> bool:
@@ -126,17 +130,27 @@ class LocalPublisher(Publisher):
             yield confirm
 
     def _clear_stages(self, run: str) -> None:
-        shutil.rmtree(self._staging / partition(run), ignore_errors=True)
+        folder = layout.run_folder(layout.STAGING, run)
+        names = list(self.store.names(folder))
+        # The claim is confirmed after the listing, so that no stage of a later holder is in it.
+        self._confirm(run)
+        for name in names:
+            shutil.rmtree(self.root / folder / name, ignore_errors=True)
+        with suppress(OSError):
+            (self.root / folder).rmdir()
 
-    def new_stage(self, run: str) -> LocalStage:
+    def _new_stage(self, run: str, keeps_files: bool = False) -> LocalStage:
         # A fresh name, so that a stray worker of an earlier attempt cannot write into it.
         folder = self._staging / partition(run) / os.urandom(4).hex()
         folder.mkdir(parents=True)
         return LocalStage(folder)
 
-    def publish(self, run: str, stage: Stage) -> None:
+    def publish(self, run: str, stage: Stage, former_name: str | None = None) -> None:
         assert isinstance(stage, LocalStage)
-        if self.store.state(layout.run_folder("runs", run)):
+        if former_name:
+            for row in self.store.run_files(layout.run_folder("runs", former_name)):
+                (stage.folder / layout.RENAMING_MARK / row).mkdir(parents=True)
+        elif self.store.run_files(layout.run_folder("runs", run)):
             (stage.folder / layout.REPLACEMENT_MARK).mkdir()
         flush_folders(Path(folder) for folder, _, _ in os.walk(stage.folder))
         with self._admitting(run):
@@ -145,7 +159,7 @@ class LocalPublisher(Publisher):
         self._roll_forward(run)
 
     def remove(self, run: str) -> None:
-        folder = self.new_stage(run).folder
+        folder = self._new_stage(run).folder
         (folder / layout.REMOVAL_MARK).mkdir()
         flush_folders([folder])
         self._confirm(run)
@@ -157,16 +171,18 @@ class LocalPublisher(Publisher):
         ready = self._ready / partition(run)
         if not ready.exists():
             return
+        # A later holder of the claim clears this folder, after which nothing can be moved into it.
+        retired = self._new_stage(run).folder
+        self._confirm(run)
         waiting = [table for table in schema.TABLES if (ready / table).exists()]
         is_removal = (ready / layout.REMOVAL_MARK).exists()
-        retired = self.new_stage(run).folder
+        self._remove_former_name(run, waiting)
         if (waiting or is_removal) and self._retire("runs", run, retired):
             flush_folders([self.root / "runs"])
         if is_removal:
             for table in schema.TABLES:
                 self._retire(table, run, retired)
             self._flush_tables()
-            self.delete_note(layout.run_folder(layout.SOURCES, run))
         for table in waiting:
             (self.root / table).mkdir(exist_ok=True)
             if table == "runs":
@@ -176,13 +192,62 @@ class LocalPublisher(Publisher):
         flush_folders([self.root / "runs"])
         rename(ready, retired / "emptied")
 
+    def _remove_former_name(self, run: str, waiting: list[str]) -> None:
+        """Delete the run of which a ready run is the new name. A user's files in it move along."""
+        for old, rows in former_rows(self.store, run).items():
+            with self._claim_unless_held(old):
+                if any(map(self.store.state, rows)):
+                    for table in waiting:
+                        self._hand_over(table, old, run)
+                    self.remove(old)
+
     def _flush_tables(self) -> None:
         flush_folders(self.root / folder for folder in (*schema.TABLES, ""))
 
     def _retire(self, table: str, run: str, retired: Path) -> bool:
+        """Take our files of a run out of a table, and tell whether the run had a folder there."""
         self._confirm(run)
         published = self.root / table / partition(run)
         if not published.exists():
             return False
-        rename(published, retired / table)
+        if (self._ready / partition(run) / table).exists():
+            self._hand_over(table, run, run)
+        if not _foreign_entries(table, published):
+            rename(published, retired / table)
+            return True
+        for number, key in enumerate(run_contents(self.store, run, [table]).own):
+            rename(self.root / key, retired / f"{table}-{number}")
+        for level in published.glob(_LEVELS):
+            with suppress(OSError):
+                level.rmdir()
         return True
+
+    def _hand_over(self, table: str, run: str, ready_run: str) -> None:
+        """Move a user's files from a run's folder into the ready one that is to take its place."""
+        source = self.root / table / partition(run)
+        final = self.root / table / partition(ready_run)
+        for entry in _foreign_entries(table, source):
+            target = self._ready / partition(ready_run) / table / entry
+            is_taken = os.path.lexists(target) or (
+                source != final and os.path.lexists(final / entry)
+            )
+            if not is_taken:
+                target.parent.mkdir(exist_ok=True)
+                rename(source / entry, target)
+                flush_folders([target.parent])
+
+
+def _foreign_entries(table: str, folder: Path) -> list[str]:
+    """List the files and folders in a run's folder that the package did not write.
+
+    Of a folder that is a link, only the link is ever deleted, so what it holds does not matter.
+    """
+    if folder.is_symlink() or not folder.is_dir():
+        return []
+    entries = []
+    for path in folder.iterdir():
+        if not (table in schema.POINT_TABLES and path.match(_LEVELS) and path.is_dir()):
+            entries.append(path.name)
+        elif not path.is_symlink():
+            entries += [f"{path.name}/{inner.name}" for inner in path.iterdir()]
+    return [e for e in entries if not layout.is_own_file(table, e) or (folder / e).is_dir()]

@@ -1,12 +1,13 @@
 """How a run gets into a store: its files are staged, and then published all at once."""
 
 import logging
+import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,6 +17,7 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError, Item, Store
 from tims2parquet.store.leases import Confirm, RunBusyError
 from tims2parquet.store.parquet import WrittenFile
+from tims2parquet.store.run_contents import require_no_lookalike
 from tims2parquet.store.runs import DATASET_WIDE
 from tims2parquet.store.snapshots import RunFinder, differing_options
 
@@ -65,6 +67,11 @@ class Stage(ABC):
         self.flush(self.write("runs", [schema.table_from_rows(schema.RUNS, [row])]))
 
 
+class _Claim(NamedTuple):
+    confirm: Confirm
+    thread: int
+
+
 class Publisher(ABC):
     """Writes runs that were converted with `settings`. It can be sent to another process."""
 
@@ -72,27 +79,34 @@ class Publisher(ABC):
 
     def __init__(self, store: Store, settings: dict[str, Any]) -> None:
         self.store, self._settings = store, settings
-        self._claims: dict[str, Confirm] = {}
+        self._claims: dict[str, _Claim] = {}
 
     @abstractmethod
     def require_safe_place(self) -> None:
         """Refuse a place where a dataset would mix with other files."""
 
     @abstractmethod
-    def new_stage(self, run: str) -> Stage:
-        """An empty stage for a claimed run. It is cleared when the claim ends."""
+    def publish(self, run: str, stage: Stage, former_name: str | None = None) -> None:
+        """Publish a stage whose files are already flushed. Tables that it lacks are kept.
 
-    @abstractmethod
-    def publish(self, run: str, stage: Stage) -> None:
-        """Publish a stage whose files are already flushed. Tables that it lacks are kept."""
+        A claimed run named `former_name` is deleted in the same step, so that no reader finds both.
+        """
 
     @abstractmethod
     def remove(self, run: str) -> None:
-        """Delete a claimed run from every table. After a crash, `recover` deletes the rest."""
+        """Delete our files of a claimed run. After a crash, `recover` deletes the rest."""
 
     @abstractmethod
     def write_note(self, key: str, text: str) -> None:
         """Write a small file in the work folder. A crash may lose it or cut it short."""
+
+    @abstractmethod
+    def delete_note(self, key: str) -> None:
+        """Delete a small file of the work folder, if it is there."""
+
+    @abstractmethod
+    def _new_stage(self, run: str, keeps_files: bool) -> Stage:
+        """Make an empty stage. With `keeps_files`, it is for a row that lists the present files."""
 
     @abstractmethod
     def _make_dataset(self) -> None:
@@ -131,10 +145,9 @@ class Publisher(ABC):
         Raises `RunBusyError` if another process has that right.
         """
         with self._lock(layout.partition(run)) as confirm:
-            self._claims[run] = confirm
+            self._claims[run] = _Claim(confirm, threading.get_ident())
             try:
-                self._clear_stages(run)
-                self._roll_forward(run)
+                self._take_over(run)
                 yield
             finally:
                 # If the claim was lost, the stages are another's. What stays is cleared later.
@@ -142,6 +155,20 @@ class Publisher(ABC):
                     confirm()
                     self._clear_stages(run)
                 del self._claims[run]
+
+    def _take_over(self, run: str) -> None:
+        """Deal with what the last holder of a run's claim left unfinished."""
+        self._clear_stages(run)
+        self._roll_forward(run)
+
+    def _claim_unless_held(self, run: str) -> AbstractContextManager[None]:
+        held = self._claims.get(run)
+        return nullcontext() if held and held.thread == threading.get_ident() else self.claim(run)
+
+    def new_stage(self, run: str) -> Stage:
+        """Make an empty stage for a claimed run. It is cleared when the claim ends."""
+        require_no_lookalike(self.store, run)
+        return self._new_stage(run, keeps_files=False)
 
     @contextmanager
     def awaited_claim(self, run: str) -> Iterator[None]:
@@ -168,7 +195,7 @@ class Publisher(ABC):
             time.sleep(min(self._POLL_SECONDS + waited / 10, 2))
 
     def _confirm(self, run: str) -> None:
-        self._claims[run]()
+        self._claims[run].confirm()
 
     @contextmanager
     def _admitting(self, run: str) -> Iterator[None]:
@@ -188,8 +215,17 @@ class Publisher(ABC):
     def require_distinct_name(self, run: str) -> None:
         own = layout.partition(run)
         # In the order in which a run moves, so that none slips between the two listings.
-        names = [*self.store.names(layout.READY), *self.store.names("runs")]
-        if own not in names and (twin := layout.twin_among(own, names)):
+        ready, published = (list(self.store.names(each)) for each in (layout.READY, "runs"))
+        wanted = layout.folded(own)
+        alike = [name for name in ready if layout.folded(name) == wanted]
+        # A folder that holds only a user's own files is no run.
+        alike += [
+            name
+            for name in published
+            if layout.folded(name) == wanted and self.store.run_files(layout.key("runs", name))
+        ]
+        if alike and own not in alike:
+            twin = alike[0]
             raise DatasetError(
                 f"{self.store} has {layout.run_of(twin)}, and Windows and macOS would take {run} "
                 "for the same name, since they ignore letter case. Rename one of the two."
@@ -222,7 +258,7 @@ class Publisher(ABC):
         if self._outdated_row(finder, run):
             with self.claim(run):
                 if row := self._outdated_row(finder, run):
-                    stage = self.new_stage(run)
+                    stage = self._new_stage(run, keeps_files=True)
                     stage.write_present_row(row)
                     self.publish(run, stage)
 

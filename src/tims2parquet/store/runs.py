@@ -62,6 +62,7 @@ class Manifest:
         self, store: Store, run: str, key: str, waiting: frozenset[str], stage: str = ""
     ) -> None:
         self.store, self.run, self.key, self.waiting = store, run, key, waiting
+        self._version = layout.version_of(key)
         self._verified: dict[str, list[str]] = {}
         self._stage = stage or layout.run_folder(layout.READY, run)
         with store.reading(key), store.open(key) as source:
@@ -84,7 +85,9 @@ class Manifest:
         return layout.run_folder(table, self.run)
 
     def key_of(self, table: str, file: str = layout.SINGLE_FILE) -> str:
-        return layout.key(self.folder_of(table), file)
+        """Return the key of a file, given its name in the `files` or `frames` table."""
+        name = layout.with_version(file, self._version) if self._version else file
+        return layout.key(self.folder_of(table), name)
 
     def listing(self) -> dict[str, dict[str, int]]:
         """The size of each file, by table and by its path below the run's folder."""

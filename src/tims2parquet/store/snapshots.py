@@ -19,6 +19,7 @@ from tims2parquet.store.runs import DATASET_WIDE, Manifest, StoredRun, lists_pre
 # A replacement takes milliseconds to move its folders. One that takes longer was interrupted.
 _SWAP_SECONDS = 1.0
 _POLL_SECONDS = 0.005
+_ATTEMPTS = 4
 
 
 @dataclass(frozen=True)
@@ -79,24 +80,37 @@ class RunFinder:
         self.store = store
         self._manifests: dict[str, Manifest] = {}
         self._interrupted: set[object] = set()
+        #: The runs whose folder in `runs` was seen to hold a row, and not just a user's files.
+        self._with_rows: set[str] = set()
         self._listed = ListedRuns(store) if isinstance(store, BucketStore) else None
 
     def names(self) -> set[str]:
-        """Every run that has a folder in `runs`, or lacks one only because it is being replaced."""
+        """List every run that has a row in `runs`, or lacks one only because it is being moved."""
         if self._listed:
             return set(self._listed.places())
         # A replacement can begin or end between two of these listings, but cannot elude all three.
-        names = set(self.store.runs_in("runs"))
+        names = set(filter(self._has_row, self.store.runs_in("runs")))
         names |= set(filter(self._replacement, self.store.runs_in(layout.READY)))
-        return names | set(self.store.runs_in("runs"))
+        return names | set(filter(self._has_row, self.store.runs_in("runs")))
+
+    def _has_row(self, run: str) -> bool:
+        if run not in self._with_rows and self.store.run_files(layout.run_folder("runs", run)):
+            self._with_rows.add(run)
+        return run in self._with_rows
 
     def snapshot(self, among: Collection[str] | None = None) -> Snapshot:
-        if self._listed:
-            names, runs = self._listed.find(among)
-        else:
-            names = self.names()
-            chosen = sorted(names if among is None else names.intersection(among))
-            runs = {name: run for name in chosen if (run := self.find(name))}
+        for _ in range(_ATTEMPTS):
+            if self._listed:
+                names, runs = self._listed.find(among)
+            else:
+                names = self.names()
+                chosen = sorted(names if among is None else names.intersection(among))
+                runs = {name: run for name in chosen if (run := self.find(name))}
+            # A run that was renamed meanwhile can have been found under neither name, or both.
+            expected = len(names if among is None else names.intersection(among))
+            distinct = {run.manifest.files_checksum for run in runs.values()}
+            if len(distinct) == expected or self.names() == names:
+                break
         if conflict := mixed_settings(self.store, runs):
             raise DatasetError(f"{conflict}, or choose runs of one kind with --run.")
         return Snapshot(self.store, runs, frozenset(names))
@@ -118,10 +132,18 @@ class RunFinder:
                     return found
                 break
             time.sleep(_POLL_SECONDS)
-        return self._load(run, layout.run_folder("runs", run))
+        if not (found := self._load(run, layout.run_folder("runs", run))):
+            self._with_rows.discard(run)
+        return found
 
     def _replacement(self, run: str) -> object:
-        return self.store.state(layout.ready_entry(run, layout.REPLACEMENT_MARK))
+        """Return the state of the mark by which a ready run stands in for a withdrawn one."""
+        if mark := self.store.state(layout.ready_entry(run, layout.REPLACEMENT_MARK)):
+            return mark
+        rows = [row for rows in former_rows(self.store, run).values() for row in rows]
+        if rows and not any(map(self.store.state, rows)):
+            return self.store.state(layout.ready_entry(run, layout.RENAMING_MARK))
+        return None
 
     def _load(
         self, run: str, folder: str, waiting: frozenset[str] = frozenset()
@@ -145,6 +167,21 @@ class RunFinder:
         if keys:
             raise self.store.damaged(keys[0], "lists other files than its run has")
         return None
+
+
+def former_rows(store: Store, run: str) -> dict[str, list[str]]:
+    """Return the old name of a ready run in a folder, with the keys of its rows in `runs`.
+
+    The renaming mark holds those keys as empty folders. Other ready runs have no such mark.
+    """
+    mark = layout.ready_entry(run, layout.key(layout.RENAMING_MARK, "runs"))
+    return {
+        old: [
+            layout.key(layout.run_folder("runs", old), name)
+            for name in store.names(layout.run_folder(mark, old))
+        ]
+        for old in store.runs_in(mark)
+    }
 
 
 def mixed_settings(store: Store, runs: Mapping[str, StoredRun]) -> str | None:
