@@ -3,6 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -83,6 +84,10 @@ class Dataset:
         snapshot = self._snapshot()
         if self._samples:
             self._samples.warn_of_mismatches(list(snapshot.runs), snapshot.all_names)
+        given = [samples, *(psms if isinstance(psms, list | tuple) else [psms])]
+        self._input_files = [
+            Path(each).absolute() for each in given if isinstance(each, str | PathLike)
+        ]
         self._psms: Psms | None = None
         if psms is not None:
             from tims2parquet.analysis.identifications import view
@@ -152,6 +157,11 @@ class Dataset:
         definitions = self.queries().definitions
         if not (runs := list(definitions.snapshot.runs)):
             raise DatasetError(f"{self.path} has no runs yet. Convert some first.")
+        if moving := [name for name in runs if definitions.snapshot.runs[name].manifest.waiting]:
+            raise DatasetError(
+                f"A change to {moving[0]} in {self.path} is running or was interrupted, and until "
+                "it is finished other programs cannot find that run. Wait for it, or run it again."
+            )
         return definitions.script([None] if self._only is None else runs)
 
     def polars(self, table: str) -> "polars.LazyFrame":
@@ -630,11 +640,13 @@ class Dataset:
             'control_dda_1.mgf'
         """
         from tims2parquet.export.files import Choice, Export
+        from tims2parquet.export.saving import files_named_in
         from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.spectrum import Spectrum
 
         how = SpectrumOptions(mobility, centroid, refine_precursors, top_n, min_intensity)
-        export = Export(path, ms_level, how, threads, progress)
+        inputs = [*self._input_files, *files_named_in(rows)]
+        export = Export(path, ms_level, how, threads, progress, inputs)
         if isinstance(rows, Spectrum):
             return export.write([Choice.of_spectrum(rows)], are_chosen=True)
         wanted = self._identify(rows, _callers_variables())

@@ -206,12 +206,13 @@ class RawRun:
             'control_dda_1.mzML'
         """
         from tims2parquet.export.files import Choice, Export
+        from tims2parquet.export.saving import files_named_in
         from tims2parquet.spectra.processing import SpectrumOptions
         from tims2parquet.spectra.raw import RawSource
         from tims2parquet.spectra.source import Source
 
         how = SpectrumOptions(mobility, centroid, refine_precursors, top_n, min_intensity)
-        export = Export(path, ms_level, how, threads, progress)
+        export = Export(path, ms_level, how, threads, progress, files_named_in(rows))
         source: Source = RawSource(self._reader)
         if rows is not None:
             from tims2parquet.spectra.raw_queries import matching

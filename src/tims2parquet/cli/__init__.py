@@ -24,6 +24,7 @@ from tims2parquet.cli import (
     view,
     xic,
 )
+from tims2parquet.cli.inputs import sparing_inputs
 from tims2parquet.cli.signals import stopping_on_signals
 from tims2parquet.cli.startup import is_closed_pipe, start_quickly
 from tims2parquet.errors import Tims2ParquetError, UsageError
@@ -58,7 +59,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _name, _command in _COMMANDS.items():
-    app.command(_name)(_command)
+    app.command(_name)(sparing_inputs(_command))
 
 
 def main(arguments: list[str] | None = None) -> None:

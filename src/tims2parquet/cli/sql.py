@@ -50,6 +50,7 @@ def sql(
 
     from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import Output
+    from tims2parquet.export.saving import files_named_in, require_no_input
 
     if (query is not None) + (file is not None) + definitions > 1:
         raise UsageError("Give only one of QUERY, --file and --definitions.")
@@ -63,6 +64,8 @@ def sql(
         Output.chosen(form, output, verbatim, Format.TABLE),
         _query_text(query, file),
     )
+    if output is not None:
+        require_no_input(output, files_named_in(text))
     with opened(out, runs, samples, psms) as dataset, (queries := dataset.queries()).explaining():
         if (relation := queries.sql(arguments.text("The query", text))) is not None:
             # Told of the limit, DuckDB keeps only that many rows while it sorts.

@@ -1,10 +1,10 @@
 """Spectra as files: which spectra go into which file, and in which format."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from tims2parquet.core.formats import SpectrumFormat
 from tims2parquet.core.options import thread_count
 from tims2parquet.errors import QueryError, UsageError
 from tims2parquet.export import peak_lists
-from tims2parquet.export.saving import replacing
+from tims2parquet.export.saving import replacing, require_no_input
 from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.lookup import Wanted
 from tims2parquet.spectra.matches import match_of, with_matches
@@ -77,7 +77,10 @@ class Choice(NamedTuple):
 
 
 class Export:
-    """The arguments of `Dataset.export`, checked before any query runs."""
+    """The arguments of `Dataset.export`, checked before any query runs.
+
+    `inputs` are the user's files that the export reads, and so must not replace.
+    """
 
     def __init__(
         self,
@@ -86,7 +89,9 @@ class Export:
         options: SpectrumOptions,
         threads: int | None,
         progress: Progress | None,
+        inputs: Iterable[object],
     ) -> None:
+        self._inputs = list(inputs)
         self._path = arguments.path("path", path)
         self._form = SpectrumFormat.of(self._path)
         self._level, self._options = arguments.level(ms_level), options
@@ -115,8 +120,9 @@ class Export:
             raise QueryError("There are no spectra to export. Check the query and the runs.")
         files: dict[Path, list[Choice]] = {}
         for each in kept:
-            name = str(self._path).replace(_RUN, peak_lists.run_stem(each.run))
-            files.setdefault(Path(name), []).append(each)
+            files.setdefault(self._path_of(each.run), []).append(each)
+        for path in files:
+            require_no_input(path, self._inputs)
         if self._form.holds_one_run and len(files) < len(kept):
             raise UsageError(
                 f"An {self._form.removesuffix('.gz')} file holds one run, and these spectra are of "
@@ -134,6 +140,18 @@ class Export:
             )
             self._write_file(path, streams, any(each.matches is not None for each in own))
         return list(files)
+
+    def _path_of(self, run: str) -> Path:
+        if _RUN not in str(self._path):
+            return self._path
+        stem = peak_lists.run_stem(run)
+        # A dataset may come from a stranger, whose names must not choose the folder.
+        if not stem.strip(".") or "\0" in stem or PurePath(stem).name != stem:
+            raise UsageError(
+                f"The run {run!r} cannot stand for {_RUN}, since its name would be read as a "
+                "path. Give it a plain name with `tims2parquet rename`."
+            )
+        return Path(str(self._path).replace(_RUN, stem))
 
     def _advance(self, count: int) -> None:
         self._done += count

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
 
 from tims2parquet.core.urls import refuse_url, split_url
 from tims2parquet.errors import RunError
-from tims2parquet.readers.foreign import is_trace, marked_format, named_format
+from tims2parquet.readers.foreign import holds_raw_data, is_trace, marked_format, named_format
 
 
 class Kind(Enum):
@@ -99,6 +99,28 @@ def enclosing_run(path: Path) -> Path | None:
             # A parent that may be crossed but not listed, as home folders on clusters are.
             continue
     return None
+
+
+def enclosing_raw_data(path: Path) -> Path | None:
+    """Return the run of any vendor that `path` is or lies in, whether a reader takes it or not."""
+    if run := enclosing_run(path):
+        return run
+    path = absolute(path)
+    if path.is_file() and named_format(path):
+        return path
+    for folder in (path, *path.parents):
+        # A parent may be crossed without being listed.
+        with suppress(PermissionError):
+            if folder.is_dir() and _is_foreign_run(folder):
+                return folder
+    return None
+
+
+def _is_foreign_run(folder: Path) -> bool:
+    """Tell a run by its name and contents together, since a user's folder can have either."""
+    suffix = folder.suffix.lower()
+    is_named_run = suffix == ".d" and other_format(folder) is not None
+    return is_named_run or holds_raw_data(suffix, entries(folder).keys())
 
 
 def locate(path: Path) -> tuple[Path, Kind]:

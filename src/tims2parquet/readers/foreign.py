@@ -1,5 +1,6 @@
 """Raw data that no reader takes: other formats, and other detectors' files within a run."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from tims2parquet.errors import Finding
@@ -37,6 +38,16 @@ def marked_format(names: list[str]) -> str | None:
     if any(name.endswith(_MINI_TDF) for name in names):
         return "a Bruker miniTDF run"
     return next((kind for marker, kind in _MARKERS.items() if marker in names), None)
+
+
+def holds_raw_data(suffix: str, names: Collection[str]) -> bool:
+    """Tell whether a folder is beyond doubt a run, by its suffix and its entries in lower case."""
+    if suffix == ".raw":
+        return any(name.startswith(("_func", "_header")) for name in names)
+    if suffix in _FOLDERS:
+        return bool(names)
+    has_transient = any(name in names for name in ("fid", "ser")) and "acqus" in names
+    return has_transient or any(name in names for name in ("analysis.baf", "analysis.yep"))
 
 
 def named_format(path: Path) -> str | None:
