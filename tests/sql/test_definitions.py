@@ -1,5 +1,6 @@
 """Printed definitions read the files that each run lists, whatever else comes into the folders."""
 
+import os
 import shutil
 
 import duckdb
@@ -47,6 +48,8 @@ def test_a_mirror_that_keeps_old_files_answers_as_its_original(archive, other, o
         patch.setattr(blocks, "BLOCK_POINTS", 300)
         t2p.convert(archive, out)
     mirror = shutil.copytree(out, tmp_path / "mirror")
+    for row in mirror.glob("runs/*/*"):
+        os.utime(row, (1e9, 1e9))
     script = t2p.open_dataset(mirror).definitions()
     t2p.convert(other, out, overwrite=True)
     shutil.copytree(out, mirror, dirs_exist_ok=True)

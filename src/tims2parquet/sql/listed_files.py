@@ -25,8 +25,9 @@ def condition(table: str, patterns: Patterns) -> str:
         listed = _listed_blocks(table, patterns)
     else:
         listed = f"SELECT filename FROM ({_present_files(table, patterns)})"
-    # The test of the name comes first, since DuckDB does not even open a file that fails it.
-    return f"{_has_own_name(table, 'filename')} AND filename IN (\n{listed})"
+    # DuckDB does not even open a file that fails the test of its name. Without `concat`, it would
+    # also compare each file with the whole list while it scans, which is slow for many runs.
+    return f"{_has_own_name(table, 'filename')} AND concat(filename, '') IN (\n{listed})"
 
 
 def run_in(path: str) -> str:
@@ -45,10 +46,13 @@ def _has_own_name(table: str, path: str) -> str:
     return f"regexp_matches({path}, {literal(f'{layout.RUN_FOLDER}{_SLASH}{file}$')})"
 
 
+def _version_in(path: str) -> str:
+    return f"coalesce(TRY_CAST(regexp_extract({path}, {_ENDING}, 1) AS BIGINT), 0)"
+
+
 def _own_files(table: str, patterns: Patterns) -> str:
-    version = f"coalesce(TRY_CAST(regexp_extract(file, {_ENDING}, 1) AS BIGINT), 0)"
     return (
-        f"SELECT file AS filename, {run_in('file')} AS run, {version} AS version\n"
+        f"SELECT file AS filename, {run_in('file')} AS run, {_version_in('file')} AS version\n"
         f"FROM glob({patterns(table)}) WHERE {_has_own_name(table, 'file')}"
     )
 
@@ -61,39 +65,26 @@ def _present_files(table: str, patterns: Patterns) -> str:
     return f"FROM ({_own_files(table, patterns)})\nSEMI JOIN ({versions}) USING (run, version)"
 
 
-def _contents(table: str, patterns: Patterns) -> str:
-    """Select the rows of a table's present files, each with its run."""
-    options = "filename = true, hive_partitioning = false"
-    # Only the columns that all format versions share are read from `runs`.
-    options += ", union_by_name = true" if table == "runs" else ""
-    return (
-        f"FROM (FROM read_parquet({patterns(table)}, {options})\n"
-        f"      WHERE {_has_own_name(table, 'filename')})\n"
-        f"JOIN ({_present_files(table, patterns)}) USING (filename)"
-    )
-
-
 def _listed_blocks(table: str, patterns: Patterns) -> str:
+    """Select the files of a table of points that the present `files` table of their run names."""
+    options = "filename = true, hive_partitioning = false"
     listed = (
-        f"SELECT run, version, file {_contents('files', patterns)} WHERE table_name = '{table}'"
+        f"SELECT run, version, file FROM read_parquet({patterns('files')}, {options}) listing\n"
+        f"JOIN ({_present_files('files', patterns)}) present\n"
+        "ON concat(listing.filename, '') = present.filename\n"
+        f"WHERE table_name = '{table}' AND {_has_own_name('files', 'listing.filename')}"
     )
-    return (
-        f"SELECT filename FROM (SELECT *, {block_in('filename')} AS file "
-        f"FROM ({_own_files(table, patterns)}))\nSEMI JOIN ({listed}) USING (run, version, file)"
-    )
+    blocks = f"SELECT *, {block_in('filename')} AS file FROM ({_own_files(table, patterns)})"
+    return f"SELECT filename FROM ({blocks})\nSEMI JOIN ({listed}) USING (run, version, file)"
 
 
 def _present_rows(patterns: Patterns) -> str:
     """Select one file of `runs` for each run. A mirror that deletes nothing keeps older ones.
 
-    DuckDB cannot compute the checksum that tells them apart, so their peaks and dates decide.
+    DuckDB cannot compute the checksum that tells them apart, so their dates decide.
     """
-    peaks = (
-        f"SELECT run, sum(row_count) AS listed_peaks {_contents('files', patterns)} "
-        "WHERE table_name = 'peaks' GROUP BY run"
-    )
     return (
-        "SELECT arg_max(filename, (peak_count IS NOT DISTINCT FROM listed_peaks, last_modified))\n"
-        f"{_contents('runs', patterns)}\nLEFT JOIN ({peaks}) USING (run)\n"
-        f"JOIN read_blob({patterns('runs')}) USING (filename) GROUP BY run"
+        f"SELECT arg_max(filename, ({_version_in('filename')}, last_modified))\n"
+        f"FROM read_blob({patterns('runs')}) WHERE {_has_own_name('runs', 'filename')}\n"
+        f"GROUP BY {run_in('filename')}"
     )
