@@ -1,11 +1,12 @@
-import os
 import subprocess
 import sys
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from support import needs
 from support.helpers import run_command
 
 import tims2parquet as t2p
@@ -17,12 +18,21 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def lzf_or_skip():
+    """Without the LZF library, a test skips at the point where it simulates LZF data."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not find_spec("lzf"):
+            patch.setattr("tims2parquet.simulate.lzf.import_extra", lambda *_: needs.liblzf())
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_runs():
     """Real runs with the vendors' values. They belong to their sources and are not in the repo."""
     folder = Path(__file__).resolve().parents[2] / "shared" / "runs"
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real runs in {folder}")
+        needs.missing(f"no real runs in {folder}")
     return folder
 
 

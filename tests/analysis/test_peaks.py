@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from support import needs
 from support.planted import PULSE, counted, integrated, scene, shape
 
 import tims2parquet as t2p
@@ -32,7 +33,7 @@ def test_areas_and_fold_changes(kind, step):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_no_worse_than_openms(kind):
-    oms = pytest.importorskip("pyopenms")
+    oms = needs.peer("pyopenms")
     t, traces, apexes = planted(kind)
     picker, integrator, theirs = oms.PeakPickerChromatogram(), oms.PeakIntegrator(), []
     settings = picker.getDefaults()

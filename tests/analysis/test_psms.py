@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from support import searching
+from support import needs, searching
 from support.results import sage_row, write_table
 
 import tims2parquet as t2p
@@ -162,7 +162,7 @@ def test_a_result_as_targets(digest, tmp_path):
 
 
 def test_sage_finds_the_planted_peptides(digest, tmp_path):
-    pytest.importorskip("sagepy")
+    needs.peer("sagepy")
     folder, (run, *_) = digest
     (path,) = t2p.open_dataset(folder / "out", run.path.name).export(tmp_path / "a.mgf")
     index = searching.index_proteins((folder / "raw" / "proteins.fasta").read_text())

@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from support import searching
+from support import needs, searching
 from support.results import sage_row, vendor_precursors, write_table
 
 import tims2parquet as t2p
@@ -27,7 +27,7 @@ def proteins(shared_runs):
 
 @pytest.fixture(scope="module")
 def index(proteins):
-    pytest.importorskip("sagepy")
+    needs.peer("sagepy")
     return searching.index_proteins(proteins)
 
 
@@ -71,8 +71,7 @@ def test_sage(shared_runs, tmp_path, hela, index, name):
 
 @pytest.mark.parametrize("name", ["any.mgf", "any.mzML"])
 def test_comet(tmp_path, hela, proteins, known, name):
-    if not (comet := shutil.which("comet-ms")):
-        pytest.skip("Comet is not installed (Debian's comet-ms)")
+    comet = needs.comet()
     (path,) = hela.export(tmp_path / name, ms_level=2, top_n=150)
     settings = {"decoy_search": 1, "output_txtfile": 1, "num_output_lines": 2}
     searching.run_comet(comet, path, proteins, allowed_missed_cleavage=1, **settings)

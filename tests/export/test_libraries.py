@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from support import needs
 
 import tims2parquet as t2p
 from tims2parquet import spectrl
@@ -40,7 +41,7 @@ def labels(ax):
     ],
 )
 def test_the_ions_are_those_of_openms(dataset, peptide, spelled):
-    openms = pytest.importorskip("pyopenms")
+    openms = needs.peer("pyopenms")
     sequence, kinds = openms.AASequence.fromString(spelled), openms.Residue.ResidueType
     due = {
         f"{series}{n}" + "^2" * (z == 2): part(n).getMonoWeight(kind, z) / z

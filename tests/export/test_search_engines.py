@@ -1,9 +1,9 @@
 """Sage and Comet on our files of `dda-hela`, with only the proteins that are known to be in it."""
 
 import re
-import shutil
 
 import pytest
+from support import needs
 from support.searching import (
     index_proteins,
     known_matches,
@@ -37,7 +37,7 @@ def exported(shared_runs, path, **options):
 def test_sage_finds_what_it_found_in_the_vendors_centroids(
     shared_runs, tmp_path, known, fasta, name, refine
 ):
-    pytest.importorskip("sagepy")
+    needs.peer("sagepy")
     path = exported(shared_runs, tmp_path / name, refine_precursors=refine)
     count, matches = search(path, index_proteins(fasta))
     found = {re.search(r"precursor=(\d+)", m.title)[1] for m in matches if m.q <= 0.01}
@@ -48,8 +48,7 @@ def test_sage_finds_what_it_found_in_the_vendors_centroids(
 
 @pytest.mark.parametrize("name", ["a.mgf", "a.mzML"])
 def test_comet_loads_every_spectrum(shared_runs, tmp_path, fasta, name):
-    if not (comet := shutil.which("comet-ms")):
-        pytest.skip("Comet is not installed (Debian's comet-ms)")
+    comet = needs.comet()
     path = exported(shared_runs, tmp_path / name, top_n=100)
     changes = {"minimum_peaks": 1, "digest_mass_range": "0 20000", "max_precursor_charge": 9}
     # Comet would otherwise search a spectrum without a charge once for each likely one.

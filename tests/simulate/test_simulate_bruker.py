@@ -5,13 +5,13 @@ import sqlite3
 import struct
 from contextlib import closing
 
-import lzf
 import numpy as np
 import openmassspec_io
 import openreadout
 import opentimspy
 import pytest
 import zstandard
+from support import needs
 
 from tims2parquet.simulate import BRUKER_MODES, simulate_bruker, simulate_cohort
 from tims2parquet.simulate.lzf import lzf_compress
@@ -343,4 +343,4 @@ def test_a_cohort_shares_its_sample_and_differs_by_condition(tmp_path):
 @pytest.mark.parametrize("size", [1, 2, 33, 100_000])
 def test_lzf_takes_data_that_does_not_compress(size):
     data = np.random.default_rng(size).integers(256, size=size, dtype=np.uint8)
-    assert lzf.decompress(lzf_compress(data), size) == data.tobytes()
+    assert needs.liblzf().decompress(lzf_compress(data), size) == data.tobytes()

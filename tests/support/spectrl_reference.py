@@ -1,17 +1,13 @@
 """Translates our model into the reference package's, through its public classes only."""
 
 import dataclasses
-import sys
 
 import numpy as np
-import pytest
+from support import needs
 
 from tims2parquet import spectrl as sp
 
-if sys.version_info < (3, 12):
-    pytest.importorskip("spectrl", reason="the reference package needs Python 3.12")
-import spectrl as reference
-from spectrl import model
+reference, model = needs.peer("spectrl"), needs.peer("spectrl.model")
 
 COMPRESSIONS = {"r": "raw", "z": "zlib", "b": "brotli", "auto": "auto"}
 _CORE = ("mz", "intensity", "charge")

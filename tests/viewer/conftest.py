@@ -1,7 +1,5 @@
-import os
-
 import pytest
-from support import browsing
+from support import browsing, needs
 from support import series as planted
 
 
@@ -15,7 +13,7 @@ def series(tmp_path_factory):
 @pytest.fixture(scope="module")
 def browser():
     if browsing.CHROMIUM is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on the PATH")
+        needs.missing("no chromium on the PATH")
     with browsing.chromium() as started:
         yield started
 

@@ -1,7 +1,7 @@
 import pytest
 from support.agilent import copy_run
 
-from tims2parquet.simulate import AGILENT_ENCODINGS, simulate_agilent
+from tims2parquet.simulate import simulate_agilent
 
 
 @pytest.fixture(scope="session")
@@ -11,14 +11,16 @@ def real(shared_runs):
 
 @pytest.fixture(scope="session")
 def simulated(tmp_path_factory):
-    """A small run in each encoding."""
+    """A small run in each encoding, written on first use, since LZF needs a library."""
     folder = tmp_path_factory.mktemp("agilent")
-    return {
-        encoding: simulate_agilent(
-            folder / f"{encoding}.d", encoding, scans=8, points=3000, keep_truth=True
-        )
-        for encoding in AGILENT_ENCODINGS
-    }
+
+    class Runs(dict):
+        def __missing__(self, encoding):
+            options = {"scans": 8, "points": 3000, "keep_truth": True}
+            self[encoding] = simulate_agilent(folder / f"{encoding}.d", encoding, **options)
+            return self[encoding]
+
+    return Runs()
 
 
 @pytest.fixture

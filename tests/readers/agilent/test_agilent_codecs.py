@@ -2,11 +2,11 @@
 
 import struct
 
-import lzf as liblzf
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support import needs
 
 from tims2parquet.readers import lzf
 from tims2parquet.readers.agilent import codecs
@@ -58,7 +58,7 @@ def test_lzf_round_trip(repeats):
 def test_lzf_agrees_with_liblzf_on_any_stream(tail, size):
     stream = b"\x0a" + bytes(range(11)) + tail
     try:
-        expected = liblzf.decompress(stream, size)
+        expected = needs.liblzf().decompress(stream, size)
     except ValueError:
         expected = None
     found = expand(stream, size)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import needs
 from support.agilent import by_frame, copy_run, finding_codes, read_export, read_peaks
 
 import tims2parquet as t2p
@@ -211,7 +212,7 @@ def test_lzf_profiles_agree_with_their_blocks_and_centroids(real):
 
 @pytest.mark.parametrize("name", ["amber", "gold"])
 def test_profiles_without_usable_sums_equal_those_of_another_reader(real, name):
-    rainbow = pytest.importorskip("rainbow")
+    rainbow = needs.peer("rainbow", "rainbow-api")
     (theirs,) = rainbow.read(str(real(name)), hrms=True).datafiles
     with t2p.open_run(real(name)) as run:
         points = by_frame(run.peaks(exact_mz=True))

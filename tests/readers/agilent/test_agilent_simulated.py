@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from support import needs
 from support.agilent import (
     by_frame,
     copy_run,
@@ -95,7 +96,7 @@ def test_impossible_options_are_refused(tmp_path, options):
 
 @pytest.mark.parametrize("encoding", AGILENT_ENCODINGS)
 def test_other_readers_read_the_same(simulated, encoding):
-    rainbow, openreadout = pytest.importorskip("rainbow"), pytest.importorskip("openreadout")
+    rainbow, openreadout = needs.peer("rainbow", "rainbow-api"), needs.peer("openreadout")
     written = simulated[encoding]
     (profiles,) = rainbow.read(str(written.path), hrms=True).datafiles
     assert_array_equal(profiles.data, [scan.profile for scan in written.truth.values()])

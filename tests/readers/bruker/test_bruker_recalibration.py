@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import needs
 from support.helpers import edit, largest_ppm, rows
 
 import tims2parquet as t2p
@@ -60,7 +61,7 @@ def write_states(run, *sources):
 
 def vendor_values(run, function, frames, positions, recalibrated=True):
     """A conversion by Bruker's library, of each position in its frame."""
-    bridge = pytest.importorskip("opentims_bruker_bridge")
+    bridge = needs.peer("opentims_bruker_bridge")
     try:
         library = ctypes.CDLL(str(Path(bridge.__file__).with_name("libtimsdata.so")))
     except OSError:
