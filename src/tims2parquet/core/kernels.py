@@ -1,4 +1,9 @@
-"""How every numba kernel is compiled."""
+"""How every numba kernel is compiled.
+
+This is the only module that uses private members of numba, and pyproject.toml bounds numba's
+version for it. The public `cache=True` loads the compiler in every process, and fails on a full
+disk.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
