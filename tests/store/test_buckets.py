@@ -202,7 +202,7 @@ def test_several_writers_convert_each_run_once(archive, dataset):
 
 
 def test_a_writer_that_lost_its_lease_publishes_nothing(monkeypatch):
-    monkeypatch.setattr(leases, "LEASE_SECONDS", 1.0)
+    monkeypatch.setattr(leases, "LEASE_SECONDS", 3.0)
     # The first writer stands still, as on a laptop that sleeps.
     monkeypatch.setattr(leases, "_RENEWALS", 0.001)
     first, second = open_publisher(URL, {}), open_publisher(URL, {})

@@ -3,9 +3,9 @@
 import json
 import shutil
 
-import pytest
 from store.format_1.make import answers
 from store.format_2.make import HERE
+from store.test_format_1 import close
 from support.converting import contents
 
 import tims2parquet as t2p
@@ -19,7 +19,7 @@ def test_it_is_intact_and_gives_the_recorded_answers():
     assert found.keys() == recorded.keys()
     for question, rows in recorded.items():
         assert rows
-        assert found[question] == [pytest.approx(row, rel=1e-12) for row in rows], question
+        assert found[question] == [list(map(close, row)) for row in rows], question
 
 
 def test_runs_join_it_and_its_own_can_be_renamed_and_removed(archive, out):
