@@ -31,8 +31,8 @@ from tims2parquet.core import schema
 from tims2parquet.simulate import simulate_bruker
 from tims2parquet.store import layout
 from tims2parquet.store.base import Store
-from tims2parquet.store.keeping import copy
 from tims2parquet.store.opening import open_publisher
+from tims2parquet.store.transfers import copy
 
 #: The bytes of each file, by run and table.
 Contents = dict[tuple[str, str], dict[str, bytes]]

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from tims2parquet.inspection.info import info
     from tims2parquet.run import open_run
     from tims2parquet.spectra.spectrum import Spectrum
-    from tims2parquet.store.keeping import copy, remove, rename
+    from tims2parquet.store.keeping import remove, rename
+    from tims2parquet.store.transfers import copy
 
 # Imported on first use, so that `--help` waits for none of pyarrow, DuckDB and numba.
 _HOMES = {
@@ -39,7 +40,7 @@ _HOMES = {
     "convert": "conversion.cohort",
     "info": "inspection.info",
     "open_dataset": "dataset",
-    "copy": "store.keeping",
+    "copy": "store.transfers",
     "remove": "store.keeping",
     "rename": "store.keeping",
 }

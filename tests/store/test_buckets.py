@@ -19,8 +19,9 @@ from werkzeug.wrappers import Response
 import tims2parquet as t2p
 from tims2parquet.conversion import blocks
 from tims2parquet.store import leases, s3
-from tims2parquet.store.keeping import copy, remove, rename
+from tims2parquet.store.keeping import remove, rename
 from tims2parquet.store.opening import open_publisher
+from tims2parquet.store.transfers import copy
 
 pytestmark = pytest.mark.usefixtures("server")
 EVERYTHING = "FROM peaks ORDER BY ALL"

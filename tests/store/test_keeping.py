@@ -304,3 +304,16 @@ def test_a_users_file_that_is_named_like_a_block_stops_a_change(cli, other, data
     ):
         assert "part-00099.parquet is named like" in cli(*arguments).err
     assert contents(dataset) == before
+
+
+def test_links_in_a_received_work_folder_are_not_followed(dataset, tmp_path):
+    (mine := tmp_path / "mine" / "frames" / "notes.txt").parent.mkdir(parents=True)
+    mine.write_text("mine")
+    work = dataset / ".tims2parquet"
+    (work / "begun").mkdir()
+    (work / "begun" / "run=a.d").symlink_to(mine)
+    for folder in ("staging", "ready"):
+        (work / folder / "run=b.d").symlink_to(tmp_path / "mine")
+    t2p.remove(dataset, "a")
+    assert mine.read_text() == "mine"
+    assert peak_counts(dataset) == {"b.d": 2_000}

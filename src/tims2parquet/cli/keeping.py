@@ -26,7 +26,7 @@ def copy(
     ] = False,
 ) -> None:
     """Copy runs into another dataset, and verify their checksums."""
-    from tims2parquet.store.keeping import copy_each
+    from tims2parquet.store.transfers import copy_each
 
     counts = Counter[str]()
     for run, status, target_name in copy_each(source, out, runs, overwrite):

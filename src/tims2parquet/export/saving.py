@@ -79,7 +79,7 @@ def _copy_access(old: Path, new: Path) -> None:
                 break
     written = new.stat()
     # Some shares have no permissions of their own to set.
-    with suppress(PermissionError):
+    with suppress(OSError):
         shutil.copystat(old, new)
         os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
         if written.st_gid != wanted.st_gid:

@@ -35,6 +35,7 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
     findings: list[Finding] = []
     expected: list[_Expected] = []
     found: dict[str, StoredRun] = {}
+    fingerprints: dict[str, str] = {}
     finished = set(names)
 
     def examine(name: str) -> tuple[StoredRun | None, list[_Expected], list[Finding]]:
@@ -45,6 +46,9 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
             if broken := _verify_list(store, run):
                 return None, [], [broken]
             listed = _listed_files(run)
+            # Runs without frames can have one fingerprint by chance, and add nothing to any sum.
+            if run.row["frame_count"]:
+                fingerprints[name] = run.row["source_fingerprint"]
             return run, listed, list(_unlisted(store, run, {entry.key for entry in listed}))
         except (NewerFormatError, BucketError):
             raise
@@ -58,7 +62,7 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
         expected += listed
         findings += faults
     findings += _twins(store, names)
-    findings += _repeated_acquisitions(found)
+    findings += _repeated_acquisitions(fingerprints)
     if conflict := mixed_settings(store, found):
         findings.append(Finding("mixed_options", "error", conflict))
     findings += filter(None, map_in_order(partial(_verify, store), expected, threads))
@@ -79,12 +83,10 @@ def _twins(store: Store, names: list[str]) -> Iterator[Finding]:
             yield Finding("similar_names", "warning", message)
 
 
-def _repeated_acquisitions(runs: dict[str, StoredRun]) -> Iterator[Finding]:
+def _repeated_acquisitions(fingerprints: dict[str, str]) -> Iterator[Finding]:
     by_fingerprint = defaultdict(list)
-    for name, run in runs.items():
-        # Runs without frames can have one fingerprint by chance, and add nothing to any sum.
-        if run.row["frame_count"]:
-            by_fingerprint[run.row["source_fingerprint"]].append(name)
+    for name, fingerprint in sorted(fingerprints.items()):
+        by_fingerprint[fingerprint].append(name)
     for first, *others in by_fingerprint.values():
         if others:
             yield repeated_acquisition(first, others)

@@ -6,7 +6,6 @@ Defining a view verifies its files, which takes a while in a large dataset.
 import os
 import re
 import threading
-import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -77,9 +76,6 @@ class Catalog:
             relation: Any = eval("_sql_(_query_, params=_parameters_)", named | call)
             if relation is not None and definitions.snapshot.is_being_replaced():
                 relation = self._checking_versions(relation, definitions)
-        if relation is not None:
-            # In DuckDB 1.4 a relation would not keep its connection open once the dataset is gone.
-            weakref.finalize(relation, id, (connection, self._database))
         return relation
 
     def fetch(self, definitions: Definitions, query: str) -> pa.Table:

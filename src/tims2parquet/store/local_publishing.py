@@ -106,8 +106,14 @@ class LocalPublisher(Publisher):
         flush_folders([self.root / WORK_FOLDER, self.root, self.root.parent])
 
     def write_note(self, key: str, text: str) -> None:
-        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
-        (self.root / key).write_text(text, "utf-8")
+        (path := self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        self._drop_link(key)
+        path.write_text(text, "utf-8")
+
+    def _drop_link(self, key: str) -> None:
+        """Delete a link in the work folder, which a received dataset could aim at any file."""
+        if (self.root / key).is_symlink():
+            (self.root / key).unlink()
 
     def create_note(self, key: str, text: str) -> bool:
         (self.root / key).parent.mkdir(parents=True, exist_ok=True)
@@ -131,6 +137,7 @@ class LocalPublisher(Publisher):
 
     def _clear_stages(self, run: str) -> None:
         folder = layout.run_folder(layout.STAGING, run)
+        self._drop_link(folder)
         names = list(self.store.names(folder))
         # The claim is confirmed after the listing, so that no stage of a later holder is in it.
         self._confirm(run)
@@ -169,6 +176,7 @@ class LocalPublisher(Publisher):
 
     def _roll_forward(self, run: str) -> None:
         ready = self._ready / partition(run)
+        self._drop_link(layout.run_folder(layout.READY, run))
         if not ready.exists():
             return
         # A later holder of the claim clears this folder, after which nothing can be moved into it.

@@ -21,7 +21,14 @@ from tims2parquet.store.run_contents import require_no_lookalike
 from tims2parquet.store.runs import DATASET_WIDE
 from tims2parquet.store.snapshots import RunFinder, differing_options
 
-__all__ = ["PATIENCE_SECONDS", "Publisher", "RunBusyError", "Stage", "gave_up"]
+__all__ = [
+    "PATIENCE_SECONDS",
+    "Publisher",
+    "RunBusyError",
+    "Stage",
+    "explaining_write_errors",
+    "gave_up",
+]
 
 #: How long a run that another living process holds is waited for.
 PATIENCE_SECONDS = 3 * 3600.0
@@ -35,6 +42,17 @@ def gave_up(what: str, holder: object, seconds: float) -> str:
         f"{what} is still held after {seconds / 60:,.0f} minutes, by {holder}. Let that process "
         "finish or end it, then run the same command again."
     )
+
+
+@contextmanager
+def explaining_write_errors(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DatasetError(
+            f"{store} cannot be changed: {error}. Check the drive's free space and permissions, "
+            "then run the same command again."
+        ) from None
 
 
 class Stage(ABC):
