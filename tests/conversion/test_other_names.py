@@ -6,6 +6,7 @@ import pytest
 from support.converting import contents, edit_database, statuses
 
 import tims2parquet as t2p
+from tims2parquet.store.local_publishing import LocalPublisher
 
 
 def peak_counts(folder):
@@ -83,3 +84,30 @@ def test_copy_knows_a_renamed_run(dataset, out, renamed_in, overwrite):
     done = t2p.copy(dataset, out, overwrite=overwrite)
     assert set(done.values()) == {"copied" if overwrite else "skipped"}
     assert contents(out) == before
+
+
+@pytest.mark.parametrize("command", ["convert", "copy"])
+def test_two_commands_at_once_store_an_acquisition_once(
+    archive, dataset, out, command, monkeypatch
+):
+    publish, twin = LocalPublisher.publish, shutil.copytree(archive / "a.d", archive / "twin.d")
+
+    def overtaken(publisher, run, *arguments, **options):
+        if run == "a.d":
+            t2p.convert(twin, out)
+        publish(publisher, run, *arguments, **options)
+
+    monkeypatch.setattr(LocalPublisher, "publish", overtaken)
+    if command == "convert":
+        assert statuses(t2p.convert(archive / "a.d", out)) == {"twin.d": "skipped"}
+    else:
+        assert t2p.copy(dataset, out, "a") == {"a.d": "skipped"}
+    assert peak_counts(out) == {"twin.d": 2_000}
+    assert t2p.check(out) == []
+
+
+def test_copy_warns_when_it_passes_a_repeated_acquisition_on(dataset, out, caplog):
+    for folder in list(dataset.glob("[!.]*/run=a.d")):
+        shutil.copytree(folder, folder.with_name("run=z.d"))
+    t2p.copy(dataset, out)
+    assert "'z.d' is the same acquisition as 'a.d'" in caplog.text

@@ -111,10 +111,10 @@ def test_an_only_run_can_be_overwritten_with_other_options(archive, out):
 def test_options_are_compared_again_at_publishing(archive, out, monkeypatch):
     publish = LocalPublisher.publish
 
-    def overtaken(publisher, run, stage):
+    def overtaken(publisher, run, stage, admit):
         if run == "a.d":
             convert(archive / "b.d", out, stored_counts=True)
-        publish(publisher, run, stage)
+        publish(publisher, run, stage, admit=admit)
 
     monkeypatch.setattr(LocalPublisher, "publish", overtaken)
     with pytest.raises(ConversionError, match="cannot mix"):

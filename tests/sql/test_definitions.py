@@ -64,3 +64,9 @@ def test_later_runs_are_read_and_unfinished_ones_are_not(archive, out):
     assert answers(script) == own_answers(out) != before
     shutil.rmtree(out / "runs" / "run=b.d")
     assert answers(script) == before
+
+
+def test_a_path_that_would_rename_the_runs_is_refused(dataset, tmp_path):
+    moved = shutil.copytree(dataset, tmp_path / "run=5.d" / "study")
+    with pytest.raises(t2p.DatasetError, match="would replace the values of the column run"):
+        t2p.open_dataset(moved).definitions()

@@ -126,10 +126,10 @@ def test_a_lazy_result_never_reads_part_of_a_new_version(dataset, other, monkeyp
 def test_a_relation_made_during_a_replacement_checks_its_rows(dataset, other, monkeypatch):
     opened, publish, held = t2p.open_dataset(dataset), LocalPublisher.publish, []
 
-    def query_first(*arguments):
+    def query_first(*arguments, **options):
         held.append(opened.sql("SELECT count(*) FROM frames"))
         assert held[0].fetchall() == [(24,)]
-        publish(*arguments)
+        publish(*arguments, **options)
 
     monkeypatch.setattr(LocalPublisher, "publish", query_first)
     t2p.convert(other, dataset, overwrite=True)

@@ -1,11 +1,13 @@
 """Copying, removing and renaming runs."""
 
 import io
+import os
 import shutil
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from support.converting import (
     contents,
@@ -208,14 +210,19 @@ def test_a_crash_in_a_change_of_case_is_finished_by_the_same_command(dataset, tm
         require_finished(crash, only(before, "b.d") | only(before, "a.d", "A.d"))
 
 
-def test_after_a_crash_in_rename_other_commands_lose_and_double_nothing(archive, dataset, tmp_path):
+def test_after_a_crash_in_rename_other_commands_lose_and_double_nothing(
+    originals, dataset, tmp_path
+):
     crashes = crashes_of(lambda: t2p.rename(dataset, "a", "z"), dataset, tmp_path)
-    for crash in crashes[::2]:
-        t2p.convert(archive, crash)
+    for crash in crashes[::3]:
+        t2p.convert(originals / "archive", crash)
         assert sum(peak_counts(crash).values()) == 4_000
-    for crash in crashes[1::2]:
+    for crash in crashes[1::3]:
+        assert set(t2p.copy(originals / "dataset", crash).values()) == {"skipped"}
+        assert sum(peak_counts(crash).values()) == 4_000
+    for crash in crashes[2::3]:
         hidden_name = "z" if "a.d" in peak_counts(crash) else "a"
-        with suppress(t2p.Tims2ParquetError):
+        with pytest.raises(t2p.Tims2ParquetError):
             t2p.remove(crash, hidden_name)
         assert sum(peak_counts(crash).values()) == 4_000
 
@@ -294,16 +301,28 @@ def test_a_folder_with_only_a_users_files_is_no_run(cli, archive, dataset, caplo
     assert all((dataset / file).read_text() == file for file in USER_FILES)
 
 
-def test_a_users_file_that_is_named_like_a_block_stops_a_change(cli, other, dataset):
-    (dataset / "peaks/run=a.d/ms_level=1/part-00099.parquet").write_text("mine")
-    before = contents(dataset)
+@pytest.mark.parametrize(
+    "name",
+    [
+        "peaks/run=a.d/ms_level=1/part-00099.parquet",
+        "peaks/run=a.d/ms_level=1/part-00000-v2.parquet",
+        "frames/run=a.d/part-00000-v2.parquet",
+        "files/run=a.d/part-00000-v2.parquet",
+        "runs/run=a.d/part-0123456789abcdef.parquet",
+    ],
+)
+def test_an_edited_copy_that_is_named_like_ours_stops_a_change(cli, other, dataset, name):
+    original = pq.ParquetFile(next((dataset / name).parent.iterdir()))
+    edited = original.read().replace_schema_metadata(original.metadata.metadata)
+    pq.write_table(edited, dataset / name)
+    before = snapshot(dataset / name.partition("/")[0])
     for arguments in (
         ["remove", dataset, "a", "--yes"],
         ["rename", dataset, "a", "z"],
         [other, dataset, "--overwrite"],
     ):
-        assert "part-00099.parquet is named like" in cli(*arguments).err
-    assert contents(dataset) == before
+        assert f"{name} is named like" in cli(*arguments).err
+    assert snapshot(dataset / name.partition("/")[0]) == before
 
 
 def test_links_in_a_received_work_folder_are_not_followed(dataset, tmp_path):
@@ -317,3 +336,73 @@ def test_links_in_a_received_work_folder_are_not_followed(dataset, tmp_path):
     t2p.remove(dataset, "a")
     assert mine.read_text() == "mine"
     assert peak_counts(dataset) == {"b.d": 2_000}
+
+
+def test_a_write_protected_run_is_refused_and_stays(cli, archive, other, dataset, monkeypatch):
+    before, protected = contents(dataset), dataset / "frames" / "run=a.d"
+    with monkeypatch.context() as patch:
+        # The tests may run as root, whom no permission stops.
+        patch.setattr(os, "access", lambda path, mode: Path(path) != protected)
+        for arguments in (
+            ["remove", dataset, "a", "--yes"],
+            ["rename", dataset, "a", "z"],
+            [other, dataset, "--overwrite"],
+        ):
+            assert f"{protected} is write-protected" in cli(*arguments).err
+    t2p.convert(archive / "b.d", dataset, overwrite=True)
+    require_finished(dataset, only(before, "a.d") | only(contents(dataset), "b.d"))
+
+
+def test_a_deletion_that_fails_half_way_says_that_it_is_pending(cli, archive, dataset, caplog):
+    def failing(*_):
+        raise OSError("The drive has gone")
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(local_publishing.LocalPublisher, "_retire", failing)
+        assert "The deletion of a.d has begun" in cli("remove", dataset, "a", "--yes").err
+    assert "the deletion of a.d is running or was interrupted" in cli("check", dataset).out
+    t2p.convert(archive / "b.d", dataset)
+    assert "Finishing the deletion of 'a.d'" in caplog.text
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.parametrize("name", ["a.d", "z.d"])
+def test_a_private_run_stays_private(other, dataset, name):
+    for path in [*dataset.glob("[!.]*/run=a.d"), *dataset.glob("[!.]*/run=a.d/**/*")]:
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    if name == "a.d":
+        t2p.convert(other, dataset, overwrite=True)
+    else:
+        t2p.rename(dataset, "a", name)
+    paths = [*dataset.glob(f"[!.]*/run={name}"), *dataset.glob(f"[!.]*/run={name}/**/*")]
+    assert {path.stat().st_mode & 0o777 for path in paths} == {0o700, 0o600}
+
+
+def test_a_repeated_copy_clears_what_the_crash_left(dataset, out):
+    t2p.copy(dataset, out)
+    (out / ".tims2parquet" / "staging" / "run=b.d" / "0000").mkdir(parents=True)
+    assert set(t2p.copy(dataset, out).values()) == {"skipped"}
+    assert t2p.check(out) == []
+
+
+def test_check_names_a_copy_of_a_runs_folder(dataset):
+    shutil.copytree(dataset / "peaks" / "run=a.d", dataset / "peaks" / "run=a.d - Copy")
+    (finding,) = t2p.check(dataset)
+    assert (finding.code, "run=a.d - Copy" in finding.message) == ("unexpected_file", True)
+
+
+def test_a_mirror_of_a_downloaded_bucket_never_gives_the_older_run(other, dataset, tmp_path):
+    for file in list(dataset.glob("[!.]*/run=a.d/**/*.parquet")):
+        os.utime(file.rename(file.with_stem(f"{file.stem}-v1")), (1e9, 1e9))
+    mirror, second = (shutil.copytree(dataset, tmp_path / name) for name in ("mirror", "second"))
+    t2p.convert(other, dataset, overwrite=True)
+    shutil.copytree(dataset, mirror, dirs_exist_ok=True)
+    assert peak_counts(mirror) == {"a.d": 3_000, "b.d": 2_000}
+
+    t2p.remove(dataset, "a")
+    t2p.convert(other, dataset)
+    shutil.copytree(dataset, second, dirs_exist_ok=True)
+    with pytest.raises(t2p.DatasetError, match="not clear which is the present one"):
+        peak_counts(second)
+    t2p.convert(other, second, overwrite=True)
+    require_finished(second, contents(dataset))

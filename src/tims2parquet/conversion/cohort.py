@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from copy import deepcopy
 from dataclasses import asdict, replace
 from itertools import compress
 from pathlib import Path
@@ -96,7 +95,7 @@ def convert(
             observer.left_behind(left_behind)
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
-        acquisitions, names = Acquisitions(publisher.store), frozenset(each.run for each in found)
+        acquisitions, names = Acquisitions(publisher), frozenset(each.run for each in found)
         job = Job(publisher, options, compact, overwrite, observer, acquisitions, names)
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)
     except OSError as error:
@@ -115,11 +114,11 @@ def _convert_all(
     sizes = {source: _size(source) for source in sources}
     outcomes: dict[Source, Outcome] = {}
     new_sources: set[Source] = set()
-    runs_of_acquisitions: dict[str, set[str]] = {}
+    fingerprints: dict[str, str | None] = {}
 
     def record(source: Source, outcome: Outcome) -> None:
         if source in new_sources and outcome.status == "converted":
-            outcome = _noting_repetition(job, outcome, runs_of_acquisitions)
+            outcome = _noting_repetition(job, outcome, fingerprints)
         outcomes[source] = outcome
         job.observer.finished(outcome)
 
@@ -143,7 +142,7 @@ def _convert_all(
         new_sources.update(compress(left(), job.publisher.store.map(job.has_new_name, left())))
         if new_sources:
             # The rows are read once here, and not again in each worker process.
-            runs_of_acquisitions |= deepcopy(job.acquisitions.names)
+            fingerprints |= job.acquisitions.fingerprints
         if not workers.is_remote:
             due = {source: sizes[source] for source in left()}
             with closing(convert_small_runs(job, due, threads)) as results:
@@ -166,14 +165,15 @@ def _convert_all(
     return [outcomes[source] for source in sources]
 
 
-def _noting_repetition(job: Job, outcome: Outcome, runs: dict[str, set[str]]) -> Outcome:
-    """Add a new run to the `runs` of its fingerprint, and warn if it is not the only one."""
+def _noting_repetition(job: Job, outcome: Outcome, fingerprints: dict[str, str | None]) -> Outcome:
+    """Add a new run to the `fingerprints` of all runs, and warn if another has the same."""
     with suppress(DatasetError):
         if (row := job.publisher.published_row(outcome.run)) and row["frame_count"]:
-            alike = runs.setdefault(row["source_fingerprint"], set())
-            others = sorted(alike - {outcome.run})
-            alike.add(outcome.run)
-            if others:
+            own = fingerprints[outcome.run] = row["source_fingerprint"]
+            alike = {run for run, other in fingerprints.items() if other == own}
+            # The job also knows the runs that other commands have added meanwhile.
+            alike |= job.acquisitions.names(own) - job.source_names
+            if others := sorted(alike - {outcome.run}):
                 finding = repeated_acquisition("it", others)
                 return replace(outcome, findings=[*outcome.findings, finding])
     return outcome

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tims2parquet.conversion.identity import (
@@ -24,7 +25,7 @@ from tims2parquet.readers.discovery import locate
 from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
 from tims2parquet.store import layout
-from tims2parquet.store.acquisitions import Acquisitions, Row
+from tims2parquet.store.acquisitions import Acquisitions, NewcomerError, Row
 from tims2parquet.store.base import BucketError
 from tims2parquet.store.publishing import Publisher, RunBusyError
 from tims2parquet.store.snapshots import RunFinder
@@ -95,6 +96,10 @@ class Job:
                     self.publisher.migrate()
                 except _OtherNameError as other:
                     name = other.name
+                except NewcomerError as newcomer:
+                    # The claim is granted once that run is in the tables.
+                    with self.publisher.awaited_claim(newcomer.run):
+                        pass
         except RunBusyError:
             raise
         except Tims2ParquetError as error:
@@ -139,6 +144,10 @@ class Job:
             return reason
 
         fingerprint = identity["source_fingerprint"]
+        admit = None
+        if old is None and name == source.run:
+            considered = self.source_names | self.acquisitions.names(fingerprint)
+            admit = partial(self.acquisitions.require_no_newcomer, fingerprint, considered)
         is_here = name != source.run or (old and old["source_fingerprint"] == fingerprint)
         if not is_here and (
             outcome := self._under_other_name(source, fingerprint, old is None, change_from)
@@ -165,7 +174,7 @@ class Job:
         row, findings = Staging(run, stage, self.compact, identity, index).write(
             workers, lambda share, points: self.observer.advanced(source.run, share * size, points)
         )
-        self.publisher.publish(name, stage)
+        self.publisher.publish(name, stage, admit=admit)
         # Without its note, the run is only compared with its source the next time.
         with suppress(OSError, BucketError):
             self.publisher.note_source(name, self._note(row, state))
@@ -196,7 +205,7 @@ class Job:
                     "--overwrite, or convert into another dataset to keep both."
                 )
         else:
-            names = self.acquisitions.names.get(fingerprint, set()) if is_name_free else set()
+            names = self.acquisitions.names(fingerprint) if is_name_free else set()
             rows = self.acquisitions.rows(names - self.source_names, fingerprint)
             if not (name := next((each for each, row in rows if not change_from(each, row)), "")):
                 return None

@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from glob import iglob
@@ -13,7 +11,7 @@ from tims2parquet.core.leftovers import removed_on_stop
 from tims2parquet.core.urls import refuse_url
 from tims2parquet.errors import UsageError
 from tims2parquet.readers.discovery import absolute, enclosing_raw_data
-from tims2parquet.store.disk import rename
+from tims2parquet.store.disk import copy_access, rename
 from tims2parquet.store.local_places import enclosing_dataset_folder
 
 # DuckDB takes a file's name in either kind of quotes, or in none.
@@ -38,7 +36,7 @@ def replacing(path: Path) -> Iterator[Path]:
                 unfinished.touch(0o600, exist_ok=False)
             yield unfinished
             with suppress(FileNotFoundError):
-                _copy_access(target, unfinished)
+                copy_access(target, unfinished)
             rename(unfinished, target, replace=True)
     finally:
         unfinished.unlink(missing_ok=True)
@@ -67,24 +65,6 @@ def files_named_in(query: object) -> Iterator[str]:
         if "\0" not in name:
             yield name
             yield from iglob(name, recursive=True)  # noqa: PTH207
-
-
-def _copy_access(old: Path, new: Path) -> None:
-    """Give a new file the owner, the permissions and the access lists of the one it replaces."""
-    wanted = old.stat()
-    if hasattr(os, "chown"):
-        for owner in (wanted.st_uid, -1):
-            with suppress(OSError):
-                os.chown(new, owner, wanted.st_gid)
-                break
-    written = new.stat()
-    # Some shares have no permissions of their own to set.
-    with suppress(OSError):
-        shutil.copystat(old, new)
-        os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
-        if written.st_gid != wanted.st_gid:
-            # What the old group was allowed must not pass to another group.
-            new.chmod(stat.S_IMODE(wanted.st_mode) & ~stat.S_IRWXG)
 
 
 def _require_safe(path: Path, target: Path) -> None:

@@ -16,7 +16,7 @@ from tims2parquet.store import layout
 from tims2parquet.store.acquisitions import repeated_acquisition
 from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.bucket_changes import unfinished_runs
-from tims2parquet.store.run_contents import run_contents
+from tims2parquet.store.run_contents import is_being_removed, run_contents
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder, mixed_settings, resolve_runs
 
@@ -179,6 +179,11 @@ def _outside_runs(store: Store, finished: set[str]) -> Iterator[Finding]:
             f"a conversion of {run}, or another change to it, is running or was interrupted. Run "
             "it again to finish it"
         )
+        if is_being_removed(store, run):
+            message = (
+                f"the deletion of {run} is running or was interrupted. The next command that "
+                "writes finishes it, so copy the run elsewhere now if you want to keep it"
+            )
         is_harmless = run in finished and run not in swapping
         yield Finding("unfinished_run", "warning" if is_harmless else "error", message)
     for run in sorted(leftovers - swapping - staging):

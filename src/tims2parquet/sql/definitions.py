@@ -64,6 +64,7 @@ class Definitions:
 
     def script(self, runs: Sequence[str | None]) -> str:
         """SQL that defines every view and macro over `runs`, in which None is all of them."""
+        views.require_plain_path(self.snapshot.store)
         statements, general = [SETTINGS], copy(self)
         # Runs that are converted later need the macros that look their analyser up.
         general.statements = self.statements | macros()

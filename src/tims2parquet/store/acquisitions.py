@@ -1,45 +1,66 @@
 """Finding the run that holds an acquisition, whatever name it has been given."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
 from tims2parquet.store import layout
-from tims2parquet.store.base import BucketError, Store
+from tims2parquet.store.base import BucketError
+from tims2parquet.store.publishing import Publisher
 from tims2parquet.store.snapshots import RunFinder
 
 Row = Mapping[str, Any]
 
 
+class NewcomerError(Exception):
+    """Another process has just stored an acquisition as `run`, so a decision must be made again."""
+
+    def __init__(self, run: str) -> None:
+        self.run = run
+
+
 class Acquisitions:
     """The acquisitions of a dataset, by `source_fingerprint`. It can be sent to another process."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, publisher: Publisher) -> None:
+        self._publisher, self._store = publisher, publisher.store
 
     @cached_property
-    def names(self) -> dict[str, set[str]]:
-        """The runs that had each fingerprint when this was first asked. It reads every row."""
+    def fingerprints(self) -> dict[str, str | None]:
+        """The fingerprint of each run that has been seen. The first use reads every row."""
+        keys = self._store.keys_below("runs")
+        rows = {run: key for key in keys if (run := layout.run_with_row(key))}
+        return dict(zip(rows, self._store.map(self._fingerprint_in, rows.values()), strict=True))
 
-        def fingerprint(key: str) -> str | None:
-            try:
-                return self._store.read_row(key, ["source_fingerprint"])["source_fingerprint"]
-            except BucketError:
-                raise
-            except DatasetError:
-                # A damaged run must not keep all others out, and `check` reports it.
-                return None
+    def _fingerprint_in(self, key: str) -> str | None:
+        try:
+            return self._store.read_row(key, ["source_fingerprint"])["source_fingerprint"]
+        except BucketError:
+            raise
+        except DatasetError:
+            # A damaged run must not keep all others out, and `check` reports it.
+            return None
 
-        runs = {
-            key: run for key in self._store.keys_below("runs") if (run := layout.run_with_row(key))
-        }
-        names = defaultdict(set)
-        for run, found in zip(runs.values(), self._store.map(fingerprint, runs), strict=True):
-            if found:
-                names[found].add(run)
-        return names
+    def names(self, fingerprint: str) -> set[str]:
+        """Return the runs that had this fingerprint when they were seen."""
+        return {run for run, own in self.fingerprints.copy().items() if own == fingerprint}
+
+    def require_no_newcomer(self, fingerprint: str, considered: Collection[str]) -> None:
+        """Raise `NewcomerError` if a run other than those `considered` holds this acquisition."""
+
+        def note(run: str, keys: Iterable[str]) -> None:
+            if found := next(filter(None, map(self._fingerprint_in, keys)), None):
+                self.fingerprints[run] = found
+
+        # The runs are listed in the order in which they move, so that none slips through.
+        for run, key in self._publisher.ready_rows():
+            note(run, [key])
+        for run in list(self._store.runs_in("runs")):
+            if run not in considered and not self.fingerprints.get(run):
+                note(run, self._store.run_files(layout.run_folder("runs", run)))
+        if newcomers := self.names(fingerprint).difference(considered):
+            raise NewcomerError(min(newcomers))
 
     def rows(self, names: Iterable[str], fingerprint: str) -> Iterator[tuple[str, Row]]:
         """List those of some runs that have this fingerprint now, each with its row."""

@@ -28,7 +28,7 @@ from tims2parquet.store.bucket_changes import (
 )
 from tims2parquet.store.leases import Confirm, leased
 from tims2parquet.store.parquet import WrittenFile, write_table
-from tims2parquet.store.publishing import Publisher, Stage
+from tims2parquet.store.publishing import Admit, Publisher, Stage
 from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.runs import Manifest
 
@@ -137,7 +137,7 @@ class BucketPublisher(Publisher):
         self._last_numbers[run] = last_number(self.store, run)
         super()._take_over(run)
 
-    def _new_stage(self, run: str, keeps_files: bool) -> BucketStage:
+    def _new_stage(self, run: str, predecessor: str, keeps_files: bool) -> BucketStage:
         number = self._next_number(run)
         folder = layout.stage_folder(run, f"{number}-{os.urandom(4).hex()}")
         # Only a run of format version 1 keeps its files, and those have no version in their names.
@@ -151,7 +151,9 @@ class BucketPublisher(Publisher):
             raise self._overtaken(run)
         return max([self._last_numbers[run], *versions]) + 1
 
-    def publish(self, run: str, stage: Stage, former_name: str | None = None) -> None:
+    def publish(
+        self, run: str, stage: Stage, former_name: str | None = None, admit: Admit | None = None
+    ) -> None:
         assert isinstance(stage, BucketStage)
         found = self.store.states_below(stage.folder)
         for key, size in stage.expected.items():
@@ -167,7 +169,7 @@ class BucketPublisher(Publisher):
             ending = self._next_number(former_name)
             self._require_number(former_name, ending, f"{_RENAMED}-{os.urandom(4).hex()}")
             change = change.renaming(former_name, ending)
-        with self._admitting(run):
+        with self._admitting(run, admit):
             self._commit(change)
         if not self._carry_out(change):
             raise DatasetError(
@@ -176,7 +178,7 @@ class BucketPublisher(Publisher):
             )
 
     def remove(self, run: str) -> None:
-        change = Change.of_stage(run, layout.REMOVAL_MARK, self._new_stage(run, False).folder)
+        change = Change.of_stage(run, layout.REMOVAL_MARK, self._new_stage(run, run, False).folder)
         self._commit(change)
         self._carry_out(change)
 
@@ -204,7 +206,7 @@ class BucketPublisher(Publisher):
     def _overtaken(self, run: str) -> DatasetError:
         return DatasetError(
             f"Another process took over {run} in {self.store} and changed it, so this change was "
-            "not made. Run the same command again."
+            "not made. See what the run is now with `tims2parquet info` before you repeat it."
         )
 
     def _clear_stages(self, run: str) -> None:
@@ -328,7 +330,7 @@ class BucketPublisher(Publisher):
                 self._confirm(claimed_run)
                 self.store.delete(batch)
 
-    def _ready_rows(self) -> Iterator[tuple[str, str]]:
+    def ready_rows(self) -> Iterator[tuple[str, str]]:
         for change in marked_changes(self.store):
             rows = self.store.run_files(layout.key(change.stage, "runs"))
             yield from ((change.run, key) for key in rows)

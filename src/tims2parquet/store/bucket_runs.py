@@ -10,7 +10,7 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError, FileState
 from tims2parquet.store.bucket import BucketStore
 from tims2parquet.store.bucket_changes import Change, is_outstanding, marked_changes
-from tims2parquet.store.runs import Manifest, StoredRun, lists_present_files
+from tims2parquet.store.runs import Manifest, StoredRun, lists_present_files, require_clear_order
 
 # A run moves twice in a replacement: into its stage, and back into the tables.
 _ATTEMPTS = 4
@@ -107,6 +107,7 @@ class ListedRuns:
         return run if run and state and state.stamp == run.stamp and len(place.rows) == 1 else None
 
     def _load(self, name: str, place: _Place) -> StoredRun:
+        require_clear_order(self._store, place.rows)
         for key in sorted(sorted(place.rows), key=layout.version_of, reverse=True):
             manifest = Manifest(self._store, name, key, place.staged, place.stage)
             if len(place.rows) == 1 or lists_present_files(manifest):

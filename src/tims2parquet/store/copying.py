@@ -6,21 +6,28 @@ from typing import Any
 from tims2parquet.core import schema
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.threads import map_in_order
-from tims2parquet.errors import DatasetError, NewerFormatError
+from tims2parquet.errors import DatasetError, NewerFormatError, RunReplacedError
 from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError
 from tims2parquet.store.parquet import WrittenFile
-from tims2parquet.store.publishing import Publisher
+from tims2parquet.store.publishing import Admit, Publisher
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder
 
 _FILES_AT_ONCE = 8
 
 
-def copy_run(run: StoredRun, publisher: Publisher, name: str, is_move: bool = False) -> None:
+def copy_run(
+    run: StoredRun,
+    publisher: Publisher,
+    name: str,
+    is_move: bool = False,
+    admit: Admit | None = None,
+) -> None:
     """Publish a run under a claimed name. A move is within one dataset, and ends the old name."""
     manifest, source = run.manifest, run.manifest.store
-    stage = publisher.new_stage(name)
+    former_name = run.name if is_move else None
+    stage = publisher.new_stage(name, former_name)
 
     def copy(file: WrittenFile) -> None:
         key = manifest.key_of(file.table_name, file.file)
@@ -32,10 +39,16 @@ def copy_run(run: StoredRun, publisher: Publisher, name: str, is_move: bool = Fa
         if checksum != file.checksum:
             raise source.damaged(key, "has changed since it was written")
 
-    with run.unreplaced():
-        threads = min(2 * thread_count(None), _FILES_AT_ONCE)
-        list(map_in_order(copy, files_of(run), threads))
-    publisher.publish(name, stage, run.name if is_move else None)
+    try:
+        with run.unreplaced():
+            threads = min(2 * thread_count(None), _FILES_AT_ONCE)
+            list(map_in_order(copy, files_of(run), threads))
+    except (RunReplacedError, FileNotFoundError):
+        raise DatasetError(
+            f"Another command changed {run.name} in {source}, or took over {name}, while this one "
+            "was at work. See what the run is now with `tims2parquet info` before you repeat it."
+        ) from None
+    publisher.publish(name, stage, former_name, admit)
     if note := source.read_note(layout.run_folder(layout.SOURCES, run.name)):
         publisher.note_source(name, note)
 

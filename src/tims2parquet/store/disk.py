@@ -1,11 +1,13 @@
-"""Renaming and flushing, as each operating system needs it."""
+"""Renaming, flushing and setting permissions, as each operating system needs it."""
 
 import errno
 import os
+import shutil
+import stat
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 if sys.platform != "win32":
@@ -34,6 +36,30 @@ def rename(source: Path, target: Path, replace: bool = False) -> None:
                 raise
         time.sleep(pause)
     move(target)
+
+
+def copy_access(old: Path, new: Path) -> None:
+    """Give a file or folder the owner, permissions and access lists of the one it replaces."""
+    wanted = old.stat()
+    if hasattr(os, "chown"):
+        for owner in (wanted.st_uid, -1):
+            with suppress(OSError):
+                os.chown(new, owner, wanted.st_gid)
+                break
+    written = new.stat()
+    # Some shares have no permissions of their own to set.
+    with suppress(OSError):
+        shutil.copystat(old, new)
+        os.utime(new, ns=(written.st_atime_ns, written.st_mtime_ns))
+        if written.st_gid != wanted.st_gid:
+            # What the old group was allowed must not pass to another group.
+            new.chmod(stat.S_IMODE(wanted.st_mode) & ~stat.S_IRWXG)
+
+
+def keep_private(old: Path, new: Path) -> None:
+    """Give a file or folder the access of the one it replaces, if it would let more people in."""
+    if new.stat().st_mode & ~old.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        copy_access(old, new)
 
 
 def flush_folders(folders: Iterable[Path]) -> None:

@@ -14,7 +14,7 @@ from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.copying import copy_run, is_intact, is_same_run
 from tims2parquet.store.opening import open_publisher, open_store
 from tims2parquet.store.publishing import Publisher, explaining_write_errors
-from tims2parquet.store.run_contents import require_no_lookalike, run_contents
+from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder
 
@@ -64,7 +64,9 @@ def remove_if(
     present = [name for name in names if name in stored or name in unfinished]
     listed = {name: _identity(publisher, name) for name in present}
     for name in present:
-        require_no_lookalike(store, name)
+        publisher.require_changeable(name)
+        if listed[name] is None:
+            _require_no_renaming(store, name)
     if not agrees(store, present):
         return []
     with explaining_write_errors(store):
@@ -80,14 +82,42 @@ def remove_if(
                 if not is_as_listed:
                     raise _changed_meanwhile(store, name, present[:done])
                 publisher.write_note(layout.run_folder(layout.BEGUN, name), _REMOVAL)
-                publisher.remove(name)
+                _remove_claimed(publisher, name)
             _report_foreign_files(store, name)
         # Until here, a repeated command takes the name of a run that is already gone.
         for name in names:
             publisher.delete_note(layout.run_folder(layout.SOURCES, name))
         for name in names:
             publisher.delete_note(layout.run_folder(layout.BEGUN, name))
-    return present
+    # A name that had only the leftovers of an interrupted command was no run.
+    return [name for name in present if name in stored or listed[name]]
+
+
+def _remove_claimed(publisher: Publisher, run: str) -> None:
+    try:
+        publisher.remove(run)
+    except (BucketError, OSError) as error:
+        if not publisher.is_unfinished(run):
+            raise
+        raise DatasetError(
+            f"The deletion of {run} has begun, and the next command that writes to "
+            f"{publisher.store} will finish it. It stopped for this reason: {error}"
+        ) from None
+
+
+def _require_no_renaming(store: Store, run: str) -> None:
+    """Refuse a name whose run is stored under the other name of an unfinished renaming."""
+    for old in store.runs_in(layout.BEGUN):
+        new = (note := _begun(store, old)).removeprefix(_RENAMING)
+        if note.startswith(_RENAMING) and run in (old, new, _interim_name(new)):
+            raise DatasetError(
+                f"The renaming of {old} to {new} in {store} is running or was interrupted. Nothing "
+                f"was deleted. Run `tims2parquet rename` again, and then remove {new}."
+            )
+
+
+def _interim_name(new: str) -> str:
+    return f"{new[:-2]}-renaming.d"
 
 
 def _changed_meanwhile(store: Store, run: str, deleted: list[str]) -> DatasetError:
@@ -175,7 +205,7 @@ def rename(out: AnyPath, old: str, new: str) -> str:
         if old in names and new in names:
             raise DatasetError(f"{store} already has a run {new}. Choose another name.")
         # Where letter case is ignored, the two names cannot exist side by side.
-        interim = f"{new[:-2]}-renaming.d"
+        interim = _interim_name(new)
         steps = [(old, interim), (interim, new)]
     with explaining_write_errors(store):
         publisher = open_publisher(out, {})
@@ -216,7 +246,7 @@ def _move(
                 "Nothing was renamed. `tims2parquet check` lists what is damaged."
             )
         is_there = _has_same_run(publisher, run, new) and is_intact(publisher, new, reads_all=True)
-        require_no_lookalike(store, old)
+        publisher.require_changeable(old)
         publisher.write_note(layout.run_folder(layout.BEGUN, old), _RENAMING + final_name)
         publisher.write_note(layout.renaming_note(run.row["source_fingerprint"], old), new)
         if is_there:

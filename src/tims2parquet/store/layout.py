@@ -5,6 +5,7 @@ A key is a path below the dataset's root, with forward slashes. No other module 
 
 import re
 import unicodedata
+from functools import lru_cache
 from itertools import accumulate
 from urllib.parse import quote, unquote
 
@@ -59,9 +60,11 @@ def partition(run: str) -> str:
     return _PREFIX + ESCAPED_IN_PARTITIONS.sub(lambda match: quote(match[0], safe=""), run)
 
 
+@lru_cache(maxsize=2**16)
 def run_of(folder_name: str) -> str | None:
-    """The run whose folder has this name, if it is a run's."""
-    return unquote(folder_name.removeprefix(_PREFIX)) if folder_name.startswith(_PREFIX) else None
+    """Return the run whose folder has this name. A copy such as `run=a.d 2` belongs to none."""
+    run = unquote(folder_name.removeprefix(_PREFIX))
+    return run if partition(run) == folder_name else None
 
 
 def run_folder(parent: str, run: str) -> str:

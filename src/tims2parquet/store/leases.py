@@ -106,7 +106,8 @@ class _Lease:
         if max(_numbers_in(self._store.names(self._folder)), default=0) != self._number:
             raise DatasetError(
                 f"Another process took over {self._store.locate(self._folder)}, since this one "
-                f"gave no sign of life for {LEASE_SECONDS:g} s. Run the same command again."
+                f"gave no sign of life for {LEASE_SECONDS:g} s. See what it did with "
+                "`tims2parquet info` before you repeat the command."
             )
         self._renewed = started
 

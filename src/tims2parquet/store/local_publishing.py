@@ -17,16 +17,17 @@ import pyarrow as pa
 import xxhash
 
 from tims2parquet.core import schema
+from tims2parquet.errors import DatasetError
 from tims2parquet.store import layout
 from tims2parquet.store.base import Store
-from tims2parquet.store.disk import flush_folders, rename, unlimited
+from tims2parquet.store.disk import flush_folders, keep_private, rename, unlimited
 from tims2parquet.store.layout import WORK_FOLDER, partition
 from tims2parquet.store.leases import Confirm, leased
 from tims2parquet.store.local import LocalStore
 from tims2parquet.store.local_locks import NoLocksError, locked
 from tims2parquet.store.local_places import require_safe_output
 from tims2parquet.store.parquet import WrittenFile, write_table
-from tims2parquet.store.publishing import Publisher, Stage
+from tims2parquet.store.publishing import Admit, Publisher, Stage
 from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.snapshots import former_rows
 
@@ -37,6 +38,8 @@ _LEVELS = "ms_level=[0-9]"
 @dataclass(frozen=True)
 class LocalStage(Stage):
     folder: Path
+    #: The version of the run that the files belong to.
+    version: int = 0
 
     def write(
         self,
@@ -69,7 +72,7 @@ class LocalStage(Stage):
 
     def flush(self, written: WrittenFile) -> None:
         # Windows only flushes a file that is open for writing.
-        with (self.folder / written.table_name / written.file).open("r+b") as stream:
+        with (self.folder / self._path_of(written)).open("r+b") as stream:
             os.fsync(stream.fileno())
             # A run is larger than memory. Reusing these pages is faster than finding others, and
             # leaves the source in the cache.
@@ -78,10 +81,13 @@ class LocalStage(Stage):
 
     def _place(self, written: WrittenFile) -> Path:
         """The stage's own folder is never made again: once it is cleared, writing must fail."""
-        path = Path(written.table_name, written.file)
+        path = self._path_of(written)
         for folder in reversed(path.parents[:-1]):
             (self.folder / folder).mkdir(exist_ok=True)
         return self.folder / path
+
+    def _path_of(self, written: WrittenFile) -> Path:
+        return Path(written.table_name, layout.with_version(written.file, self.version))
 
 
 def _checksum(path: Path) -> str:
@@ -146,27 +152,65 @@ class LocalPublisher(Publisher):
         with suppress(OSError):
             (self.root / folder).rmdir()
 
-    def _new_stage(self, run: str, keeps_files: bool = False) -> LocalStage:
+    def require_changeable(self, run: str) -> None:
+        super().require_changeable(run)
+        for table in schema.TABLES:
+            folder = self.root / table / partition(run)
+            for each in (folder.parent, folder, *folder.glob(_LEVELS)) if folder.exists() else ():
+                if not os.access(each, os.W_OK):
+                    raise DatasetError(
+                        f"{each} is write-protected, so {run} is left as it is. Change the "
+                        "permissions, then run the same command again."
+                    )
+
+    def _empty_folder(self, run: str) -> Path:
         # A fresh name, so that a stray worker of an earlier attempt cannot write into it.
         folder = self._staging / partition(run) / os.urandom(4).hex()
         folder.mkdir(parents=True)
-        return LocalStage(folder)
+        return folder
 
-    def publish(self, run: str, stage: Stage, former_name: str | None = None) -> None:
+    def _new_stage(self, run: str, predecessor: str, keeps_files: bool) -> LocalStage:
+        folder = self._empty_folder(run)
+        if (peaks := self.root / "peaks" / partition(predecessor)).exists():
+            keep_private(peaks, folder)
+        # A run from a bucket goes on counting its versions, so that a mirror can tell the latest.
+        rows = self.store.run_files(layout.run_folder("runs", run))
+        version = max(map(layout.version_of, rows), default=0)
+        return LocalStage(folder, version + 1 if version and not keeps_files else 0)
+
+    def _keep_access(self, stage: LocalStage, predecessor: str) -> None:
+        """Make a staged run as private as the run whose place it takes."""
+        for table in schema.TABLES:
+            old, new = self.root / table / partition(predecessor), stage.folder / table
+            if not (old.is_dir() and new.is_dir()):
+                continue
+            old_files = run_contents(self.store, predecessor, [table]).own
+            for path in [*new.rglob("*"), new]:
+                if path.is_dir():
+                    same = old / path.relative_to(new)
+                    keep_private(same if same.is_dir() else old, path)
+                # A file with a second link is the old one itself.
+                elif old_files and path.stat().st_nlink == 1:
+                    keep_private(self.root / old_files[0], path)
+
+    def publish(
+        self, run: str, stage: Stage, former_name: str | None = None, admit: Admit | None = None
+    ) -> None:
         assert isinstance(stage, LocalStage)
+        self._keep_access(stage, former_name or run)
         if former_name:
             for row in self.store.run_files(layout.run_folder("runs", former_name)):
                 (stage.folder / layout.RENAMING_MARK / row).mkdir(parents=True)
         elif self.store.run_files(layout.run_folder("runs", run)):
             (stage.folder / layout.REPLACEMENT_MARK).mkdir()
         flush_folders(Path(folder) for folder, _, _ in os.walk(stage.folder))
-        with self._admitting(run):
+        with self._admitting(run, admit):
             rename(stage.folder, self._ready / partition(run))
         flush_folders([self._ready])
         self._roll_forward(run)
 
     def remove(self, run: str) -> None:
-        folder = self._new_stage(run).folder
+        folder = self._empty_folder(run)
         (folder / layout.REMOVAL_MARK).mkdir()
         flush_folders([folder])
         self._confirm(run)
@@ -180,7 +224,7 @@ class LocalPublisher(Publisher):
         if not ready.exists():
             return
         # A later holder of the claim clears this folder, after which nothing can be moved into it.
-        retired = self._new_stage(run).folder
+        retired = self._empty_folder(run)
         self._confirm(run)
         waiting = [table for table in schema.TABLES if (ready / table).exists()]
         is_removal = (ready / layout.REMOVAL_MARK).exists()

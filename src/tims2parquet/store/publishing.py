@@ -17,18 +17,22 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError, Item, Store
 from tims2parquet.store.leases import Confirm, RunBusyError
 from tims2parquet.store.parquet import WrittenFile
-from tims2parquet.store.run_contents import require_no_lookalike
+from tims2parquet.store.run_contents import is_being_removed, require_no_lookalike
 from tims2parquet.store.runs import DATASET_WIDE
 from tims2parquet.store.snapshots import RunFinder, differing_options
 
 __all__ = [
     "PATIENCE_SECONDS",
+    "Admit",
     "Publisher",
     "RunBusyError",
     "Stage",
     "explaining_write_errors",
     "gave_up",
 ]
+
+#: Called while no other run can join the dataset. It raises to keep its own run out.
+Admit = Callable[[], None]
 
 #: How long a run that another living process holds is waited for.
 PATIENCE_SECONDS = 3 * 3600.0
@@ -104,7 +108,9 @@ class Publisher(ABC):
         """Refuse a place where a dataset would mix with other files."""
 
     @abstractmethod
-    def publish(self, run: str, stage: Stage, former_name: str | None = None) -> None:
+    def publish(
+        self, run: str, stage: Stage, former_name: str | None = None, admit: Admit | None = None
+    ) -> None:
         """Publish a stage whose files are already flushed. Tables that it lacks are kept.
 
         A claimed run named `former_name` is deleted in the same step, so that no reader finds both.
@@ -123,7 +129,7 @@ class Publisher(ABC):
         """Delete a small file of the work folder, if it is there."""
 
     @abstractmethod
-    def _new_stage(self, run: str, keeps_files: bool) -> Stage:
+    def _new_stage(self, run: str, predecessor: str, keeps_files: bool) -> Stage:
         """Make an empty stage. With `keeps_files`, it is for a row that lists the present files."""
 
     @abstractmethod
@@ -177,16 +183,24 @@ class Publisher(ABC):
     def _take_over(self, run: str) -> None:
         """Deal with what the last holder of a run's claim left unfinished."""
         self._clear_stages(run)
+        if is_being_removed(self.store, run):
+            logging.getLogger("tims2parquet").warning(
+                "Finishing the deletion of %r, which an interrupted command began", run
+            )
         self._roll_forward(run)
 
     def _claim_unless_held(self, run: str) -> AbstractContextManager[None]:
         held = self._claims.get(run)
         return nullcontext() if held and held.thread == threading.get_ident() else self.claim(run)
 
-    def new_stage(self, run: str) -> Stage:
-        """Make an empty stage for a claimed run. It is cleared when the claim ends."""
+    def require_changeable(self, run: str) -> None:
+        """Refuse a run that could not be deleted whole, or only along with a user's file."""
         require_no_lookalike(self.store, run)
-        return self._new_stage(run, keeps_files=False)
+
+    def new_stage(self, run: str, former_name: str | None = None) -> Stage:
+        """Make an empty stage for a claimed run. It is cleared when the claim ends."""
+        self.require_changeable(run)
+        return self._new_stage(run, former_name or run, keeps_files=False)
 
     @contextmanager
     def awaited_claim(self, run: str) -> Iterator[None]:
@@ -216,7 +230,7 @@ class Publisher(ABC):
         self._claims[run].confirm()
 
     @contextmanager
-    def _admitting(self, run: str) -> Iterator[None]:
+    def _admitting(self, run: str, admit: Admit | None) -> Iterator[None]:
         """The block declares a run ready, while no other process can do that for another."""
         with ExitStack() as held:
             confirm = self._await(
@@ -226,6 +240,8 @@ class Publisher(ABC):
             )
             self.require_same_settings(besides=run)
             self.require_distinct_name(run)
+            if admit:
+                admit()
             confirm()
             self._confirm(run)
             yield
@@ -276,7 +292,7 @@ class Publisher(ABC):
         if self._outdated_row(finder, run):
             with self.claim(run):
                 if row := self._outdated_row(finder, run):
-                    stage = self._new_stage(run, keeps_files=True)
+                    stage = self._new_stage(run, run, keeps_files=True)
                     stage.write_present_row(row)
                     self.publish(run, stage)
 
@@ -324,10 +340,11 @@ class Publisher(ABC):
 
     def _run_rows(self) -> Iterator[tuple[str, str]]:
         # In the order in which a run moves, so that none slips between the two listings.
-        yield from self._ready_rows()
+        yield from self.ready_rows()
         for run in self.store.runs_in("runs"):
             yield from ((run, key) for key in self.store.run_files(layout.run_folder("runs", run)))
 
-    def _ready_rows(self) -> Iterator[tuple[str, str]]:
+    def ready_rows(self) -> Iterator[tuple[str, str]]:
+        """List each run that is ready but not yet in the tables, with the key of its row."""
         for run in self.store.runs_in(layout.READY):
             yield from ((run, key) for key in self.store.run_files(layout.ready_entry(run, "runs")))

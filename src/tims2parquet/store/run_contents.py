@@ -29,32 +29,60 @@ def run_contents(store: Store, run: str, tables: Iterable[str] = schema.TABLES) 
     return contents
 
 
+def is_being_removed(store: Store, run: str) -> bool:
+    """Tell whether a run still has its row, although its removal has been decided."""
+    marks = store.names(layout.run_folder(layout.READY, run))
+    is_marked = any(name.startswith(layout.REMOVAL_MARK) for name in marks)
+    return is_marked and bool(store.run_files(layout.run_folder("runs", run)))
+
+
 def require_no_lookalike(store: Store, run: str) -> None:
-    """Refuse to change a run if another program's file in it is named like one of its blocks."""
-    if not (blocks := run_contents(store, run, schema.POINT_TABLES).own):
+    """Refuse to change a run if another program's file in it is named like one of ours."""
+    if not (own := run_contents(store, run).own):
         return
-    lists = run_contents(store, run, ["files"]).own
-    try:
-        rows = [row for key in lists for row in store.read(key, ["table_name", "file"]).to_pylist()]
-    except BucketError:
-        raise
-    except DatasetError:
-        # Without its list, a damaged block of the run could not be told from a stranger's file.
-        return
-    listed = {layout.key(layout.run_folder(row["table_name"], run), row["file"]) for row in rows}
-    for key in blocks if rows else []:
-        if layout.with_version(key, 0) not in listed and not _has_format_version(store, key):
+    rows, lists = ([key for key in own if key.startswith(f"{t}/")] for t in ("runs", "files"))
+    # A single row is the run's own even if it is damaged.
+    rows = [key for key in rows if len(rows) == 1 or _has_our_footer(store, key)]
+    versions = set(map(layout.version_of, rows or lists)) or {0}
+    blocks = _listed_blocks(
+        store, run, [key for key in lists if layout.version_of(key) in versions]
+    )
+
+    def is_expected(key: str) -> bool:
+        table = key.partition("/")[0]
+        if table == "runs":
+            return key in rows
+        is_unlisted = (
+            table in schema.POINT_TABLES and blocks and layout.with_version(key, 0) not in blocks
+        )
+        return layout.version_of(key) in versions and not is_unlisted
+
+    for key in own:
+        if not is_expected(key) and not _has_our_footer(store, key):
             raise DatasetError(
                 f"{store.locate(key)} is named like a file of {run}, but tims2parquet did not "
                 "write it and will not delete it. Move it out, then run the same command again."
             )
 
 
-def _has_format_version(store: Store, key: str) -> bool:
+def _listed_blocks(store: Store, run: str, lists: list[str]) -> set[str]:
+    """Return the keys that some files of the `files` table name, or none if one is damaged."""
     try:
-        store.read(key, [])
+        rows = [row for key in lists for row in store.read(key, ["table_name", "file"]).to_pylist()]
+    except BucketError:
+        raise
+    except DatasetError:
+        return set()
+    return {layout.key(layout.run_folder(row["table_name"], run), row["file"]) for row in rows}
+
+
+def _has_our_footer(store: Store, key: str) -> bool:
+    try:
+        with store.reading(key), store.open(key) as source:
+            # pyarrow carries our format version over into an edited copy, but adds its own key.
+            return b"ARROW:schema" not in store.parquet(key, source).metadata.metadata
     except (NewerFormatError, BucketError):
         raise
     except DatasetError:
-        return False
-    return True
+        # A file that has just been deleted is nobody's to lose.
+        return store.state(key) is None

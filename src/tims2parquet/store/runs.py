@@ -1,10 +1,11 @@
 """One finished run of a dataset: the files that it lists, and reading exactly those."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -139,6 +140,25 @@ def lists_present_files(manifest: Manifest) -> bool:
     Only the present one has the checksum of the `files` table."""
     with manifest.store.reading(key := manifest.key_of("files")):
         return manifest.store.checksum(key) == manifest.files_checksum
+
+
+def require_clear_order(store: Store, rows: Mapping[str, FileState | None]) -> None:
+    """Refuse a run's rows if one has a higher version, but an earlier date, than a different one.
+
+    That happens in a mirror which deletes nothing, once its original has begun to count anew.
+    """
+    dates = {key: state.modified for key, state in rows.items() if state}
+    for higher, lower in permutations(dates, 2):
+        is_same = layout.with_version(higher, 0) == layout.with_version(lower, 0)
+        is_disordered = (
+            layout.version_of(higher) > layout.version_of(lower) and dates[higher] < dates[lower]
+        )
+        if is_disordered and not is_same:
+            raise DatasetError(
+                f"{store.locate(higher)} and {lower.rpartition('/')[2]} beside it are two "
+                "conversions of one run, and it is not clear which is the present one. Mirror the "
+                "original again with deleting turned on, or convert the run with --overwrite."
+            )
 
 
 def _analyser(row: pq.RowGroupMetaData, is_format_1: bool) -> str | None:

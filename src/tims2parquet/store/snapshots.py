@@ -14,7 +14,13 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import Store
 from tims2parquet.store.bucket import BucketStore
 from tims2parquet.store.bucket_runs import ListedRuns
-from tims2parquet.store.runs import DATASET_WIDE, Manifest, StoredRun, lists_present_files
+from tims2parquet.store.runs import (
+    DATASET_WIDE,
+    Manifest,
+    StoredRun,
+    lists_present_files,
+    require_clear_order,
+)
 
 # A replacement takes milliseconds to move its folders. One that takes longer was interrupted.
 _SWAP_SECONDS = 1.0
@@ -149,6 +155,8 @@ class RunFinder:
         self, run: str, folder: str, waiting: frozenset[str] = frozenset()
     ) -> StoredRun | None:
         keys = self.store.run_files(folder)
+        if len(keys) > 1:
+            require_clear_order(self.store, {key: self.store.state(key) for key in keys})
         for key in keys:
             if (state := self.store.state(key)) is None:
                 return None

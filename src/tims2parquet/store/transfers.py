@@ -1,14 +1,16 @@
 """Copying the runs of one dataset into another: which are due, and under which names."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal, NamedTuple
 
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import AnyPath, Runs
 from tims2parquet.errors import DatasetError, UsageError
 from tims2parquet.store import layout
-from tims2parquet.store.acquisitions import Acquisitions, repeated_acquisition
+from tims2parquet.store.acquisitions import Acquisitions, NewcomerError, repeated_acquisition
 from tims2parquet.store.copying import copy_run, is_intact, is_same_run, is_same_source
 from tims2parquet.store.opening import open_publisher, open_store
 from tims2parquet.store.publishing import Publisher, explaining_write_errors
@@ -55,77 +57,104 @@ def copy_each(source: AnyPath, out: AnyPath, runs: Runs, overwrite: bool) -> Ite
     publisher = open_publisher(out, next(iter(found.values())).manifest.settings)
     if str(publisher.store) == str(store):
         raise UsageError(f"{store} cannot be copied into itself. Give another dataset.")
+    seen: dict[str, str] = {}
+    for name in found:
+        if (twin := seen.setdefault(layout.folded(name), name)) != name:
+            raise DatasetError(
+                f"{twin} and {name} in {store} differ only in letter case, and would merge on "
+                "Windows and macOS. Rename one of them first."
+            )
     with explaining_write_errors(publisher.store):
         publisher.require_safe_place()
-        targets = _target_names(publisher, found)
-        publisher.require_same_settings(
-            next(iter(targets.values())) if overwrite and len(found) == 1 else None
-        )
-        # Whatever would be refused is refused before anything is copied.
-        seen: dict[str, str] = {}
-        for name in found:
-            if (twin := seen.setdefault(layout.folded(name), name)) != name:
+        yield from _Transfer(publisher, found, overwrite).outcomes()
+
+
+class _Transfer:
+    """Some runs on their way into a dataset. Whatever is refused is so before any is copied."""
+
+    def __init__(self, publisher: Publisher, runs: dict[str, StoredRun], overwrite: bool) -> None:
+        self._publisher, self._runs, self._overwrite = publisher, runs, overwrite
+        self._acquisitions = Acquisitions(publisher)
+        #: For each run, the target's runs that were known to hold its acquisition.
+        self._holders = {name: self._acquisitions.names(_fingerprint(runs[name])) for name in runs}
+        self._targets = dict(zip(runs, publisher.store.map(self._target_name, runs), strict=True))
+        for name, target in self._targets.items():
+            if target != name and self._targets.get(target) == target:
                 raise DatasetError(
-                    f"{twin} and {name} in {store} differ only in letter case, and would merge on "
-                    "Windows and macOS. Rename one of them first."
+                    f"{publisher.store} has {name} under the name {target}, which another of the "
+                    "runs to copy has too. Rename one of the two, or choose other runs with --run."
                 )
+        is_only_run = overwrite and len(runs) == 1
+        publisher.require_same_settings(min(self._targets.values()) if is_only_run else None)
 
-        def is_due(name: str) -> bool:
-            is_there = _has_copy(publisher, found[name], targets[name], overwrite)
-            return not (is_there and is_intact(publisher, targets[name], reads_all=False))
-
-        due = dict(zip(found, publisher.store.map(is_due, found), strict=True))
-        # A copy that has nothing to do leaves its target exactly as it is.
-        if any(due.values()) or any(map(publisher.is_unfinished, targets.values())):
+    def outcomes(self) -> Iterator[CopyOutcome]:
+        publisher, store = self._publisher, self._publisher.store
+        due = store.map(self._is_due, self._runs)
+        unfinished = {*store.runs_in(layout.READY), *store.runs_in(layout.STAGING)}
+        # A copy that has nothing to do, and nothing to clear, leaves its target exactly as it is.
+        if any(due) or not unfinished.isdisjoint(self._targets.values()):
             publisher.prepare()
-        if any(due.values()) and publisher.needs_migration():
+        if any(due) and publisher.needs_migration():
             publisher.migrate()
-        for name, run in found.items():
-            if due[name]:
-                with publisher.awaited_claim(targets[name]):
-                    # Another process may have copied the run meanwhile.
-                    due[name] = is_due(name)
-                    if due[name]:
-                        copy_run(run, publisher, targets[name])
-            yield CopyOutcome(name, "copied" if due[name] else "skipped", targets[name])
+        arrived: dict[str, set[str]] = defaultdict(set)
+        for (name, run), is_due in zip(self._runs.items(), due, strict=True):
+            is_copied = is_due and self._copy_if_due(name)
+            if is_copied and run.row["frame_count"]:
+                self._warn_of_repetition(name, arrived[_fingerprint(run)])
+            arrived[_fingerprint(run)].add(self._targets[name])
+            yield CopyOutcome(name, "copied" if is_copied else "skipped", self._targets[name])
 
-
-def _target_names(publisher: Publisher, runs: dict[str, StoredRun]) -> dict[str, str]:
-    """Give each run its own name, unless the target has its acquisition under another."""
-    acquisitions = Acquisitions(publisher.store)
-
-    def other_name(run: StoredRun) -> str | None:
-        fingerprint = run.row["source_fingerprint"]
-        names = acquisitions.names.get(fingerprint, set())
-        if not names or run.name in names:
-            return None
-        if renamed := acquisitions.renamed(run.name, fingerprint):
+    def _target_name(self, name: str) -> str:
+        """Return a run's own name, unless the target has its acquisition under another."""
+        run, holders = self._runs[name], self._holders[name]
+        fingerprint = _fingerprint(run)
+        if holders <= {name} or any(self._acquisitions.rows(holders & {name}, fingerprint)):
+            return name
+        if renamed := self._acquisitions.renamed(name, fingerprint):
             return renamed[0]
         # A run that is named like another of those being copied belongs to that one.
-        rows = acquisitions.rows(names - runs.keys(), fingerprint)
-        alike = {name: row for name, row in rows if is_same_source(row, run.row)}
-        same = [name for name, row in alike.items() if is_same_run(row, run.row)]
+        rows = self._acquisitions.rows(holders - self._runs.keys(), fingerprint)
+        alike = {other: row for other, row in rows if is_same_source(row, run.row)}
+        same = [other for other, row in alike.items() if is_same_run(row, run.row)]
         if alike and not same:
             raise DatasetError(
-                f"{publisher.store} already has another conversion of {run.name}, under the name "
-                f"{min(alike)}. Remove that one first, or choose other runs with --run."
+                f"{self._publisher.store} already has another conversion of {name}, under the "
+                f"name {min(alike)}. Remove that one first, or choose other runs with --run."
             )
-        if not same:
-            warning = repeated_acquisition(repr(run.name), sorted(map(repr, names)))
-            logging.getLogger("tims2parquet").warning("In the target, %s", warning.message)
-        return min(same, default=None)
+        return min(same, default=name)
 
-    if not acquisitions.names:
-        return {name: name for name in runs}
-    others = publisher.store.map(other_name, runs.values())
-    targets = {name: other or name for name, other in zip(runs, others, strict=True)}
-    for name, target in targets.items():
-        if target != name and targets.get(target) == target:
-            raise DatasetError(
-                f"{publisher.store} has {name} under the name {target}, which another of the runs "
-                "to copy has too. Rename one of the two, or choose other runs with --run."
-            )
-    return targets
+    def _is_due(self, name: str) -> bool:
+        target = self._targets[name]
+        is_there = _has_copy(self._publisher, self._runs[name], target, self._overwrite)
+        return not (is_there and is_intact(self._publisher, target, reads_all=False))
+
+    def _copy_if_due(self, name: str) -> bool:
+        """Decide again under the run's claim, since other commands may have been at work."""
+        run, target = self._runs[name], self._targets[name]
+        considered = {*self._runs, target, *self._holders[name]}
+        admit = partial(self._acquisitions.require_no_newcomer, _fingerprint(run), considered)
+        try:
+            with self._publisher.awaited_claim(target):
+                if is_due := self._is_due(name):
+                    copy_run(run, self._publisher, target, admit=admit)
+                return is_due
+        except NewcomerError as newcomer:
+            # The claim is granted once that run is in the tables.
+            with self._publisher.awaited_claim(newcomer.run):
+                self._holders[name].add(newcomer.run)
+            self._targets[name] = self._target_name(name)
+            return self._copy_if_due(name)
+
+    def _warn_of_repetition(self, name: str, arrived: set[str]) -> None:
+        target, fingerprint = self._targets[name], _fingerprint(self._runs[name])
+        earlier = self._acquisitions.rows(self._holders[name] - arrived - {target}, fingerprint)
+        if others := (arrived - {target}) or set(dict(earlier)):
+            warning = repeated_acquisition(repr(target), sorted(map(repr, others)))
+            logging.getLogger("tims2parquet").warning("%s", warning.message)
+
+
+def _fingerprint(run: StoredRun) -> str:
+    return run.row["source_fingerprint"]
 
 
 def _has_copy(publisher: Publisher, run: StoredRun, name: str, overwrite: bool) -> bool:
