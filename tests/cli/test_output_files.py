@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.converting import COMMAND, snapshot
+from support.converting import COMMAND, small_run, snapshot
 
 import tims2parquet as t2p
 from tims2parquet.cli.output import TableWriter
@@ -36,6 +36,14 @@ def test_a_replaced_file_keeps_its_permissions(cli, arguments, mode):
     assert cli(*arguments).status == 0
     assert (file.stat().st_mode & 0o777, file.read_bytes() != b"old") == (mode, True)
     assert file.stat().st_mtime > 1e9
+
+
+@posix
+def test_the_arrays_of_a_private_image_are_private(tmp_path):
+    t2p.convert(small_run(tmp_path / "tissue.d", "tsf_imaging", frames=16), "images")
+    Path("old.imzML").touch(0o600)
+    t2p.open_dataset("images").export("old.imzML")
+    assert Path("old.ibd").stat().st_mode & 0o777 == 0o600
 
 
 @posix

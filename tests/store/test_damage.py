@@ -2,6 +2,8 @@
 
 import re
 import shutil
+import subprocess
+import sys
 import threading
 
 import duckdb
@@ -135,6 +137,16 @@ def test_a_relation_made_during_a_replacement_checks_its_rows(dataset, other, mo
     t2p.convert(other, dataset, overwrite=True)
     with pytest.raises(duckdb.Error, match="was replaced"):
         held[0].fetchall()
+
+
+def test_a_relation_that_checks_its_rows_outlives_its_dataset(dataset):
+    (dataset / ".tims2parquet" / "staging" / "run=a.d" / "0000").mkdir(parents=True)
+    script = (
+        "import gc, sys, tims2parquet as t;"
+        "rows = t.open_dataset(sys.argv[1]).sql('SELECT count(*) FROM runs');"
+        "gc.collect(); print(rows.fetchall())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, dataset]).strip() == b"[(2,)]"
 
 
 def test_queries_during_overwrites_see_each_run_old_or_new(archive, dataset, other):

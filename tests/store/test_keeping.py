@@ -38,15 +38,15 @@ def peak_counts(folder):
         return dict(dataset.sql("SELECT run, count(*) FROM peaks GROUP BY run").fetchall())
 
 
-def crashes_of(change, folder, tmp_path):
-    """Copies of `folder` as a crash before every third rename would leave it."""
+def crashes_of(change, folder, tmp_path, every=3):
+    """Copy `folder` as a crash before every so many renames would leave it."""
     crashes, calls, real = [], [], local_publishing.rename
 
     def rename(*arguments, **options):
         # Workers finish their staged files with `replace`, while others are still being written.
         if options.get("replace"):
             return real(*arguments, **options)
-        if len(calls) % 3 == 0:
+        if len(calls) % every == 0:
             crashes.append(shutil.copytree(folder, tmp_path / f"crash{len(crashes)}"))
         calls.append(arguments)
         return real(*arguments, **options)
@@ -406,3 +406,43 @@ def test_a_mirror_of_a_downloaded_bucket_never_gives_the_older_run(other, datase
         peak_counts(second)
     t2p.convert(other, second, overwrite=True)
     require_finished(second, contents(dataset))
+
+
+@pytest.mark.parametrize("name", ["remove", "rename", "overwrite"])
+def test_a_mirror_made_during_a_change_never_repeats_it(originals, other, dataset, tmp_path, name):
+    change = {
+        "remove": lambda: t2p.remove(dataset, "a"),
+        "rename": lambda: t2p.rename(dataset, "a", "z"),
+        "overwrite": lambda: t2p.copy(originals / "dataset", dataset, "a", overwrite=True),
+    }[name]
+    mirrors = crashes_of(change, dataset, tmp_path)[::2]
+    t2p.convert(other, dataset, overwrite=True)
+    for mirror in mirrors:
+        shutil.copytree(dataset, mirror, dirs_exist_ok=True)
+        t2p.copy(originals / "dataset", mirror, "b", overwrite=True)
+        assert peak_counts(mirror) == peak_counts(dataset)
+        assert peak_counts(mirror)["a.d"] == 3_000
+
+
+def test_a_run_that_is_restored_after_an_interrupted_removal_stays(originals, dataset, tmp_path):
+    crashes = crashes_of(lambda: t2p.remove(dataset, "a"), dataset, tmp_path)
+    for crash in [crash for crash in crashes if "a.d" not in peak_counts(crash)]:
+        shutil.copytree(originals / "dataset", crash, dirs_exist_ok=True)
+        t2p.convert(originals / "archive" / "b.d", crash)
+        require_finished(crash, contents(originals / "dataset"))
+
+
+def test_a_ready_run_that_lacks_a_file_replaces_nothing(archive, dataset, tmp_path):
+    before = contents(dataset)
+    crashes = crashes_of(lambda: t2p.rename(dataset, "a", "z"), dataset, tmp_path, every=1)
+    ready = crashes[1] / ".tims2parquet" / "ready" / "run=z.d"
+    next(ready.glob("peaks/*/*")).unlink()
+    (ready / "frames" / "notes.txt").write_text("mine")
+    t2p.convert(archive / "b.d", crashes[1])
+    assert contents(crashes[1]) == before | {("run=z.d", "frames"): {"notes.txt": b"mine"}}
+
+
+def test_copy_warns_of_a_run_that_has_lost_its_row(dataset, out, caplog):
+    shutil.rmtree(dataset / "runs" / "run=b.d")
+    assert t2p.copy(dataset, out) == {"a.d": "copied"}
+    assert "'b.d' has tables but no row in runs" in caplog.text

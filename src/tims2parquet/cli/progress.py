@@ -133,6 +133,8 @@ class _Bar(Observer):
             self._total -= self._left.pop(outcome.run, 0)
             self._show(0)
             lines = [f"Warning: {warning}" for warning in outcome.warnings()]
+            if outcome.status == "converted" and outcome.reason:
+                lines.append(f"{outcome.run} was converted again, since {outcome.reason}")
             if self._runs > 1 and outcome.status in ("converted", "failed"):
                 lines.append(f"[{self._finished}/{self._runs}] {outcome.run} {outcome.status}")
             for line in lines:

@@ -164,7 +164,7 @@ class Export:
         with ExitStack() as stack:
 
             def opened(target: Path) -> BinaryIO:
-                return stack.enter_context(stack.enter_context(replacing(target)).open("wb"))
+                return stack.enter_context(stack.enter_context(replacing(target, path)).open("wb"))
 
             file = opened(path)
             if form in _PEAK_LISTS:

@@ -19,8 +19,11 @@ _NAME_IN_QUERY = re.compile(r"'((?:[^']|'')*)'|\"([^\"]*)\"|(\w+(?:\.\w+)+)")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give the place to write to. The file takes the place of `path` only if it is finished."""
+def replacing(path: Path, companion: Path | None = None) -> Iterator[Path]:
+    """Give the place to write to. The file takes the place of `path` only if it is finished.
+
+    It gets the permissions of the file that it replaces, or else those of its `companion`.
+    """
     refuse_url(path, "A file to write", "Write a local file, and upload it")
     if path.exists() and not (path.is_file() or path.is_dir()):
         # A pipe or a device has nothing to lose, and must stay what it is.
@@ -28,15 +31,16 @@ def replacing(path: Path) -> Iterator[Path]:
         return
     target = path.resolve()
     _require_safe(path, target)
+    model = companion if companion and companion.is_file() and not target.exists() else target
     unfinished = target.with_name(f".{os.urandom(4).hex()}{path.suffix}")
     try:
         with removed_on_stop(unfinished.unlink):
-            if target.exists():
+            if model.exists():
                 # The old file may be private, so the new one is too while it is being written.
                 unfinished.touch(0o600, exist_ok=False)
             yield unfinished
             with suppress(FileNotFoundError):
-                copy_access(target, unfinished)
+                copy_access(model, unfinished)
             rename(unfinished, target, replace=True)
     finally:
         unfinished.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ from tims2parquet.store import layout
 from tims2parquet.store.acquisitions import repeated_acquisition
 from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.bucket_changes import unfinished_runs
-from tims2parquet.store.run_contents import is_being_removed, run_contents
+from tims2parquet.store.ready_entries import is_being_removed
+from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder, mixed_settings, resolve_runs
 

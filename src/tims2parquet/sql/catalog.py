@@ -6,6 +6,7 @@ Defining a view verifies its files, which takes a while in a large dataset.
 import os
 import re
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -76,6 +77,10 @@ class Catalog:
             relation: Any = eval("_sql_(_query_, params=_parameters_)", named | call)
             if relation is not None and definitions.snapshot.is_being_replaced():
                 relation = self._checking_versions(relation, definitions)
+        if relation is not None:
+            # A relation can outlive its dataset. DuckDB frees the Python functions that it calls
+            # along with the connection that registered them, and would then crash.
+            weakref.finalize(relation, id, (connection, self._database))
         return relation
 
     def fetch(self, definitions: Definitions, query: str) -> pa.Table:

@@ -90,7 +90,7 @@ def remove_if(
         for name in names:
             publisher.delete_note(layout.run_folder(layout.BEGUN, name))
     # A name that had only the leftovers of an interrupted command was no run.
-    return [name for name in present if name in stored or listed[name]]
+    return [name for name in present if name in stored or name in begun or listed[name]]
 
 
 def _remove_claimed(publisher: Publisher, run: str) -> None:

@@ -37,6 +37,8 @@ REMOVAL_MARK = "removing"
 ADDITION_MARK = "adding"
 #: Beside the tables of a ready run, this names the run that it is the new name of.
 RENAMING_MARK = "renaming"
+#: Beside the tables of a ready run in a folder, this names the rows in `runs` that it may replace.
+PREDECESSORS = "predecessors"
 LONGEST_NAME = 255
 
 #: The only file of a run in each table but `runs` and the tables of points.

@@ -28,8 +28,8 @@ from tims2parquet.store.local_locks import NoLocksError, locked
 from tims2parquet.store.local_places import require_safe_output
 from tims2parquet.store.parquet import WrittenFile, write_table
 from tims2parquet.store.publishing import Admit, Publisher, Stage
+from tims2parquet.store.ready_entries import former_rows, is_superseded, would_lose_a_run
 from tims2parquet.store.run_contents import run_contents
-from tims2parquet.store.snapshots import former_rows
 
 _KEPT_IN_CACHE = 2**22
 _LEVELS = "ms_level=[0-9]"
@@ -171,8 +171,9 @@ class LocalPublisher(Publisher):
 
     def _new_stage(self, run: str, predecessor: str, keeps_files: bool) -> LocalStage:
         folder = self._empty_folder(run)
-        if (peaks := self.root / "peaks" / partition(predecessor)).exists():
-            keep_private(peaks, folder)
+        for peaks in (self.root / "peaks" / partition(predecessor), self.root / "peaks"):
+            if peaks.exists():
+                keep_private(peaks, folder)
         # A run from a bucket goes on counting its versions, so that a mirror can tell the latest.
         rows = self.store.run_files(layout.run_folder("runs", run))
         version = max(map(layout.version_of, rows), default=0)
@@ -203,7 +204,7 @@ class LocalPublisher(Publisher):
                 (stage.folder / layout.RENAMING_MARK / row).mkdir(parents=True)
         elif self.store.run_files(layout.run_folder("runs", run)):
             (stage.folder / layout.REPLACEMENT_MARK).mkdir()
-        flush_folders(Path(folder) for folder, _, _ in os.walk(stage.folder))
+        self._name_predecessors(run, stage.folder)
         with self._admitting(run, admit):
             rename(stage.folder, self._ready / partition(run))
         flush_folders([self._ready])
@@ -212,15 +213,42 @@ class LocalPublisher(Publisher):
     def remove(self, run: str) -> None:
         folder = self._empty_folder(run)
         (folder / layout.REMOVAL_MARK).mkdir()
-        flush_folders([folder])
+        self._name_predecessors(run, folder)
         self._confirm(run)
         rename(folder, self._ready / partition(run))
         flush_folders([self._ready])
         self._roll_forward(run)
 
+    def _name_predecessors(self, run: str, entry: Path) -> None:
+        """Record the run's present rows in its future entry of `ready`, and flush that entry."""
+        (entry / layout.PREDECESSORS).mkdir()
+        for row in self.store.run_files(layout.run_folder("runs", run)):
+            (entry / layout.PREDECESSORS / row.rpartition("/")[2]).mkdir()
+        flush_folders(Path(folder) for folder, _, _ in os.walk(entry))
+
+    def _take_over(self, run: str) -> None:
+        self._drop_link(layout.run_folder(layout.READY, run))
+        if self.is_unfinished(run) and (
+            is_superseded(self.store, run) or would_lose_a_run(self.store, run)
+        ):
+            self._discard(run)
+        super()._take_over(run)
+
+    def _discard(self, run: str) -> None:
+        """Drop a run's entry in `ready`, and put any files of a user's in it back in the tables."""
+        ready, retired = self._ready / partition(run), self._empty_folder(run)
+        self._confirm(run)
+        for table in schema.TABLES:
+            for entry in _foreign_entries(table, ready / table):
+                target = self.root / table / partition(run) / entry
+                if os.path.lexists(target):
+                    target = target.with_name(f"{target.name}.{retired.name}")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                rename(ready / table / entry, target)
+        rename(ready, retired / "discarded")
+
     def _roll_forward(self, run: str) -> None:
         ready = self._ready / partition(run)
-        self._drop_link(layout.run_folder(layout.READY, run))
         if not ready.exists():
             return
         # A later holder of the claim clears this folder, after which nothing can be moved into it.
@@ -231,6 +259,9 @@ class LocalPublisher(Publisher):
         self._remove_former_name(run, waiting)
         if (waiting or is_removal) and self._retire("runs", run, retired):
             flush_folders([self.root / "runs"])
+        # From here on, any row of the run is a later one, even if it was restored from a backup.
+        for row in (ready / layout.PREDECESSORS).glob("*"):
+            row.rmdir()
         if is_removal:
             for table in schema.TABLES:
                 self._retire(table, run, retired)
@@ -248,7 +279,8 @@ class LocalPublisher(Publisher):
         """Delete the run of which a ready run is the new name. A user's files in it move along."""
         for old, rows in former_rows(self.store, run).items():
             with self._claim_unless_held(old):
-                if any(map(self.store.state, rows)):
+                present = self.store.run_files(layout.run_folder("runs", old))
+                if present and set(present) <= set(rows):
                     for table in waiting:
                         self._hand_over(table, old, run)
                     self.remove(old)

@@ -17,7 +17,8 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import BucketError, Item, Store
 from tims2parquet.store.leases import Confirm, RunBusyError
 from tims2parquet.store.parquet import WrittenFile
-from tims2parquet.store.run_contents import is_being_removed, require_no_lookalike
+from tims2parquet.store.ready_entries import is_being_removed
+from tims2parquet.store.run_contents import require_no_lookalike
 from tims2parquet.store.runs import DATASET_WIDE
 from tims2parquet.store.snapshots import RunFinder, differing_options
 

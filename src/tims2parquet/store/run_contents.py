@@ -29,13 +29,6 @@ def run_contents(store: Store, run: str, tables: Iterable[str] = schema.TABLES) 
     return contents
 
 
-def is_being_removed(store: Store, run: str) -> bool:
-    """Tell whether a run still has its row, although its removal has been decided."""
-    marks = store.names(layout.run_folder(layout.READY, run))
-    is_marked = any(name.startswith(layout.REMOVAL_MARK) for name in marks)
-    return is_marked and bool(store.run_files(layout.run_folder("runs", run)))
-
-
 def require_no_lookalike(store: Store, run: str) -> None:
     """Refuse to change a run if another program's file in it is named like one of ours."""
     if not (own := run_contents(store, run).own):

@@ -14,6 +14,7 @@ from tims2parquet.store import layout
 from tims2parquet.store.base import Store
 from tims2parquet.store.bucket import BucketStore
 from tims2parquet.store.bucket_runs import ListedRuns
+from tims2parquet.store.ready_entries import former_rows
 from tims2parquet.store.runs import (
     DATASET_WIDE,
     Manifest,
@@ -175,21 +176,6 @@ class RunFinder:
         if keys:
             raise self.store.damaged(keys[0], "lists other files than its run has")
         return None
-
-
-def former_rows(store: Store, run: str) -> dict[str, list[str]]:
-    """Return the old name of a ready run in a folder, with the keys of its rows in `runs`.
-
-    The renaming mark holds those keys as empty folders. Other ready runs have no such mark.
-    """
-    mark = layout.ready_entry(run, layout.key(layout.RENAMING_MARK, "runs"))
-    return {
-        old: [
-            layout.key(layout.run_folder("runs", old), name)
-            for name in store.names(layout.run_folder(mark, old))
-        ]
-        for old in store.runs_in(mark)
-    }
 
 
 def mixed_settings(store: Store, runs: Mapping[str, StoredRun]) -> str | None:

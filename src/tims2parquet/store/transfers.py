@@ -11,9 +11,11 @@ from tims2parquet.core.arguments import AnyPath, Runs
 from tims2parquet.errors import DatasetError, UsageError
 from tims2parquet.store import layout
 from tims2parquet.store.acquisitions import Acquisitions, NewcomerError, repeated_acquisition
+from tims2parquet.store.base import Store
 from tims2parquet.store.copying import copy_run, is_intact, is_same_run, is_same_source
 from tims2parquet.store.opening import open_publisher, open_store
 from tims2parquet.store.publishing import Publisher, explaining_write_errors
+from tims2parquet.store.run_contents import run_contents
 from tims2parquet.store.runs import StoredRun
 from tims2parquet.store.snapshots import RunFinder, resolve_runs
 
@@ -64,9 +66,21 @@ def copy_each(source: AnyPath, out: AnyPath, runs: Runs, overwrite: bool) -> Ite
                 f"{twin} and {name} in {store} differ only in letter case, and would merge on "
                 "Windows and macOS. Rename one of them first."
             )
+    if runs is None:
+        _warn_of_unfinished_runs(store, set(store.runs_in("files")) - found.keys())
     with explaining_write_errors(publisher.store):
         publisher.require_safe_place()
         yield from _Transfer(publisher, found, overwrite).outcomes()
+
+
+def _warn_of_unfinished_runs(store: Store, names: set[str]) -> None:
+    for name in sorted(names):
+        if run_contents(store, name).own:
+            logging.getLogger("tims2parquet").warning(
+                "%r has tables but no row in runs, so it is not copied. `tims2parquet check` "
+                "tells why.",
+                name,
+            )
 
 
 class _Transfer:
