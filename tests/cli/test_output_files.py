@@ -71,11 +71,12 @@ def test_a_private_file_is_private_while_it_is_written(cli, monkeypatch):
         ["tokens", "dataset", "--sql", "FROM 'mine.csv'"],
     ],
 )
-def test_a_command_does_not_replace_its_own_input(cli, arguments):
+@pytest.mark.parametrize("output", ["mine.csv", "absent/../mine.csv"])
+def test_a_command_does_not_replace_its_own_input(cli, arguments, output):
     Path("mine.csv").write_text(text := "run,spectrum,mz\na.d,1,600\n")
     Path("link.csv").hardlink_to("mine.csv")
     Path("query.sql").write_text("FROM 'mine.csv'")
-    status, _, error = cli(*arguments, "-o", "mine.csv")
+    status, _, error = cli(*arguments, "-o", output)
     assert (status, "is also an input" in error) == (2, True)
     assert Path("mine.csv").read_text() == text
 

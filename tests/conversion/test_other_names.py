@@ -111,3 +111,22 @@ def test_copy_warns_when_it_passes_a_repeated_acquisition_on(dataset, out, caplo
         shutil.copytree(folder, folder.with_name("run=z.d"))
     t2p.copy(dataset, out)
     assert "'z.d' is the same acquisition as 'a.d'" in caplog.text
+
+
+def test_a_copy_of_a_dataset_knows_its_renamings(archive, dataset, out):
+    t2p.rename(dataset, "a", "z")
+    t2p.copy(dataset, out)
+    edit_database(archive / "a.d", "UPDATE MzCalibration SET C1 = C1 * 1.00001")
+    with pytest.raises(t2p.ConversionError, match=r"as z\.d"):
+        t2p.convert(archive, out)
+
+
+def test_copy_knows_a_run_that_was_recalibrated_and_renamed(archive, dataset, out):
+    t2p.copy(dataset, out)
+    edit_database(archive / "a.d", "UPDATE MzCalibration SET C1 = C1 * 1.00001")
+    t2p.convert(archive, dataset)
+    t2p.rename(dataset, "a", "z")
+    with pytest.raises(t2p.DatasetError, match=r"another conversion of z\.d, under the name a\.d"):
+        t2p.copy(dataset, out)
+    t2p.copy(dataset, out, overwrite=True)
+    assert peak_counts(out).keys() == {"a.d", "b.d"}

@@ -446,3 +446,10 @@ def test_copy_warns_of_a_run_that_has_lost_its_row(dataset, out, caplog):
     shutil.rmtree(dataset / "runs" / "run=b.d")
     assert t2p.copy(dataset, out) == {"a.d": "copied"}
     assert "'b.d' has tables but no row in runs" in caplog.text
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_private_table_protects_a_run_on_its_way(dataset, tmp_path):
+    (dataset / "frames").chmod(0o700)
+    crash = crashes_of(lambda: t2p.rename(dataset, "a", "z"), dataset, tmp_path)[1]
+    assert (crash / ".tims2parquet/ready/run=z.d").stat().st_mode & 0o777 == 0o700

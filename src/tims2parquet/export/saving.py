@@ -10,7 +10,7 @@ from pathlib import Path
 from tims2parquet.core.leftovers import removed_on_stop
 from tims2parquet.core.urls import refuse_url
 from tims2parquet.errors import UsageError
-from tims2parquet.readers.discovery import absolute, enclosing_raw_data
+from tims2parquet.readers.discovery import absolute, enclosing_raw_data, real
 from tims2parquet.store.disk import copy_access, rename
 from tims2parquet.store.local_places import enclosing_dataset_folder
 
@@ -48,14 +48,16 @@ def replacing(path: Path, companion: Path | None = None) -> Iterator[Path]:
 
 def require_no_input(output: Path, inputs: Iterable[object]) -> None:
     """Refuse to write over an input of the same job. Inputs that are not paths do not matter."""
+    # The path is resolved as `replacing` does it, which passes through folders that do not exist.
+    target = real(output)
 
     def is_output(source: object) -> bool:
         try:
-            return isinstance(source, str | os.PathLike) and output.samefile(source)
+            return isinstance(source, str | os.PathLike) and target.samefile(source)
         except (OSError, ValueError):
             return False
 
-    if output.is_file() and any(map(is_output, inputs)):
+    if target.is_file() and any(map(is_output, inputs)):
         raise UsageError(
             f"{output} is also an input, which writing the result would destroy. Give the result "
             "another name."

@@ -177,8 +177,8 @@ def _outside_runs(store: Store, finished: set[str]) -> Iterator[Finding]:
         yield Finding("missing_file", "error", message)
     for run in sorted(swapping | staging):
         message = (
-            f"a conversion of {run}, or another change to it, is running or was interrupted. Run "
-            "it again to finish it"
+            f"a command that converts, copies, renames or removes {run} is running or was "
+            "interrupted. Run it again to finish it"
         )
         if is_being_removed(store, run):
             message = (

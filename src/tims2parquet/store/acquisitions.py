@@ -6,7 +6,7 @@ from typing import Any
 
 from tims2parquet.errors import DatasetError, Finding, NewerFormatError
 from tims2parquet.store import layout
-from tims2parquet.store.base import BucketError
+from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.publishing import Publisher
 from tims2parquet.store.snapshots import RunFinder
 
@@ -68,14 +68,14 @@ class Acquisitions:
 
     def renamed(self, name: str, fingerprint: str) -> tuple[str, Row] | None:
         """Follow the renamings of an acquisition from one name, and return its run and row."""
-        visited = {name}
-        while name := self._store.read_note(layout.renaming_note(fingerprint, name)) or "":
-            if name in visited:
-                break
-            if row := self._row(name, fingerprint):
-                return name, row
-            visited.add(name)
-        return None
+        return next(
+            (
+                (new, row)
+                for new in later_names(self._store, name, fingerprint)
+                if (row := self._row(new, fingerprint))
+            ),
+            None,
+        )
 
     def _row(self, name: str, fingerprint: str) -> Row | None:
         try:
@@ -85,6 +85,16 @@ class Acquisitions:
             raise
         except DatasetError:
             return None
+
+
+def later_names(store: Store, name: str, fingerprint: str) -> Iterator[str]:
+    """List the names that an acquisition was given after this one, in their order."""
+    visited = {name}
+    while name := store.read_note(layout.renaming_note(fingerprint, name)) or "":
+        if name in visited:
+            return
+        visited.add(name)
+        yield name
 
 
 def repeated_acquisition(subject: str, others: list[str]) -> Finding:

@@ -8,7 +8,7 @@ from tims2parquet.core.options import thread_count
 from tims2parquet.core.threads import map_in_order
 from tims2parquet.errors import DatasetError, NewerFormatError, RunReplacedError
 from tims2parquet.store import layout
-from tims2parquet.store.base import BucketError
+from tims2parquet.store.base import BucketError, Store
 from tims2parquet.store.parquet import WrittenFile
 from tims2parquet.store.publishing import Admit, Publisher
 from tims2parquet.store.runs import StoredRun
@@ -51,6 +51,16 @@ def copy_run(
     publisher.publish(name, stage, former_name, admit)
     if note := source.read_note(layout.run_folder(layout.SOURCES, run.name)):
         publisher.note_source(name, note)
+    if not is_move:
+        _copy_renamings(source, publisher, run.row["source_fingerprint"])
+
+
+def _copy_renamings(source: Store, publisher: Publisher, fingerprint: str) -> None:
+    """Pass on an acquisition's former names, so that a conversion recognises it in the copy too."""
+    for old in list(source.runs_in(layout.renamings_of(fingerprint))):
+        key = layout.renaming_note(fingerprint, old)
+        if (new := source.read_note(key)) and not publisher.store.read_note(key):
+            publisher.write_note(key, new)
 
 
 def files_of(run: StoredRun) -> list[WrittenFile]:

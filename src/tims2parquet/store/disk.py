@@ -58,8 +58,13 @@ def copy_access(old: Path, new: Path) -> None:
 
 def keep_private(old: Path, new: Path) -> None:
     """Give a file or folder the access of the one it replaces, if it would let more people in."""
-    if new.stat().st_mode & ~old.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+    before = stat.S_IMODE(new.stat().st_mode)
+    if before & ~old.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         copy_access(old, new)
+        with suppress(OSError):
+            # The owner's rights stay, and nobody else gains one.
+            others = new.stat().st_mode & before & ~stat.S_IRWXU
+            new.chmod(others | before & stat.S_IRWXU)
 
 
 def flush_folders(folders: Iterable[Path]) -> None:

@@ -130,7 +130,8 @@ def _changed_meanwhile(store: Store, run: str, deleted: list[str]) -> DatasetErr
 
 def _exact_name(store: Store, spelling: Any, is_known: Callable[[str], bool]) -> str:
     """Return the one run that a name can mean, so that repeating a command never hits another."""
-    given = arguments.text("run", spelling)
+    # A shell completes the name of a run's source with a slash.
+    given = arguments.text("run", spelling).rstrip("/")
     name = given if given.lower().endswith(".d") else f"{given}.d"
     for candidate in dict.fromkeys((name, given)):
         fits = len(layout.partition(candidate).encode()) <= layout.LONGEST_NAME
@@ -139,10 +140,8 @@ def _exact_name(store: Store, spelling: Any, is_known: Callable[[str], bool]) ->
     names = {run.casefold(): run for run in sorted(RunFinder(store).names())}
     similar = [names[run] for run in get_close_matches(name.casefold(), names, 5, cutoff=0)]
     closest = f"The closest names are: {', '.join(similar)}." if similar else "It has no runs."
-    raise QueryError(
-        f"{store} has no run {name!r}, and this command takes a name only in its exact letter "
-        f"case. Nothing was changed. {closest}"
-    )
+    case = " in that letter case" if name.casefold() in names else ""
+    raise QueryError(f"{store} has no run {name!r}{case}. Nothing was changed. {closest}")
 
 
 def _identity(publisher: Publisher, run: str) -> tuple[str, str] | None:

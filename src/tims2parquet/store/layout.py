@@ -83,9 +83,14 @@ def stage_folder(run: str, name: str) -> str:
     return key(run_folder(STAGING, run), name)
 
 
+def renamings_of(fingerprint: str) -> str:
+    """Return the folder with a note for each name that an acquisition was renamed from."""
+    return key(RENAMED, quote(f"of-{fingerprint}", safe=""))
+
+
 def renaming_note(fingerprint: str, old_name: str) -> str:
     """Return the key of the note that holds the name to which a run was renamed."""
-    return run_folder(key(RENAMED, quote(f"of-{fingerprint}", safe="")), old_name)
+    return run_folder(renamings_of(fingerprint), old_name)
 
 
 def run_with_row(key: str) -> str | None:

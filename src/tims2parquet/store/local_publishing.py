@@ -171,9 +171,11 @@ class LocalPublisher(Publisher):
 
     def _new_stage(self, run: str, predecessor: str, keeps_files: bool) -> LocalStage:
         folder = self._empty_folder(run)
-        for peaks in (self.root / "peaks" / partition(predecessor), self.root / "peaks"):
-            if peaks.exists():
-                keep_private(peaks, folder)
+        # The stage will hold the run's data and a user's files, which any of these may protect.
+        for table in schema.TABLES:
+            for guard in (self.root / table / partition(predecessor), self.root / table):
+                if guard.exists():
+                    keep_private(guard, folder)
         # A run from a bucket goes on counting its versions, so that a mirror can tell the latest.
         rows = self.store.run_files(layout.run_folder("runs", run))
         version = max(map(layout.version_of, rows), default=0)

@@ -10,7 +10,12 @@ from tims2parquet.core import arguments
 from tims2parquet.core.arguments import AnyPath, Runs
 from tims2parquet.errors import DatasetError, UsageError
 from tims2parquet.store import layout
-from tims2parquet.store.acquisitions import Acquisitions, NewcomerError, repeated_acquisition
+from tims2parquet.store.acquisitions import (
+    Acquisitions,
+    NewcomerError,
+    later_names,
+    repeated_acquisition,
+)
 from tims2parquet.store.base import Store
 from tims2parquet.store.copying import copy_run, is_intact, is_same_run, is_same_source
 from tims2parquet.store.opening import open_publisher, open_store
@@ -127,7 +132,10 @@ class _Transfer:
         if renamed := self._acquisitions.renamed(name, fingerprint):
             return renamed[0]
         # A run that is named like another of those being copied belongs to that one.
-        rows = self._acquisitions.rows(holders - self._runs.keys(), fingerprint)
+        rows = list(self._acquisitions.rows(holders - self._runs.keys(), fingerprint))
+        for other, _ in rows:
+            if name in later_names(run.manifest.store, other, fingerprint):
+                return other
         alike = {other: row for other, row in rows if is_same_source(row, run.row)}
         same = [other for other, row in alike.items() if is_same_run(row, run.row)]
         if alike and not same:
