@@ -19,6 +19,12 @@ from tims2parquet.store.layout import WORK_FOLDER
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals or resource limits")
 
 
+@pytest.fixture(autouse=True)
+def no_wait_for_swaps(monkeypatch):
+    """Spare a reader the second in which it waits for a crashed writer to go on."""
+    monkeypatch.setattr("tims2parquet.store.snapshots._SWAP_SECONDS", 0)
+
+
 def before_calls(patch, names, hook):
     """Call `hook(name, *arguments)` before each call of these functions of `os`."""
     for name in names:
