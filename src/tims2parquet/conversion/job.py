@@ -24,7 +24,6 @@ from tims2parquet.errors import DatasetError, Finding, NewerFormatError, RunErro
 from tims2parquet.readers.discovery import locate
 from tims2parquet.readers.foreign import unconverted_data
 from tims2parquet.readers.opening import open_with
-from tims2parquet.store import layout
 from tims2parquet.store.acquisitions import Acquisitions, NewcomerError, Row
 from tims2parquet.store.base import BucketError
 from tims2parquet.store.publishing import Publisher, RunBusyError
@@ -78,7 +77,7 @@ class Job:
         return None
 
     def has_new_name(self, source: Source) -> bool:
-        return not self.publisher.store.run_files(layout.run_folder("runs", source.run))
+        return not self.publisher.store.rows_of(source.run)
 
     def convert(self, source: Source, workers: Workers | None) -> Outcome:
         """Without workers, only say what would be done. Raises only `RunBusyError`."""
@@ -97,9 +96,7 @@ class Job:
                 except _OtherNameError as other:
                     name = other.name
                 except NewcomerError as newcomer:
-                    # The claim is granted once that run is in the tables.
-                    with self.publisher.awaited_claim(newcomer.run):
-                        pass
+                    self.publisher.await_changes(newcomer.run)
         except RunBusyError:
             raise
         except Tims2ParquetError as error:

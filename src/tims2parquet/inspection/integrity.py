@@ -54,7 +54,7 @@ def check_dataset(store: Store, runs: Iterable[str] | None, threads: int | None)
         except (NewerFormatError, BucketError):
             raise
         except DatasetError as error:
-            keys = store.run_files(layout.run_folder("runs", name))
+            keys = store.rows_of(name)
             causes = filter(None, (_verify(store, _run_file(key)) for key in keys))
             return None, [], [next(causes, Finding("altered_file", "error", str(error)))]
 

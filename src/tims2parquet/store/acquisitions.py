@@ -58,7 +58,7 @@ class Acquisitions:
             note(run, [key])
         for run in list(self._store.runs_in("runs")):
             if run not in considered and not self.fingerprints.get(run):
-                note(run, self._store.run_files(layout.run_folder("runs", run)))
+                note(run, self._store.rows_of(run))
         if newcomers := self.names(fingerprint).difference(considered):
             raise NewcomerError(min(newcomers))
 

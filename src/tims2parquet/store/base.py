@@ -94,6 +94,10 @@ class Store(ABC):
         names.sort(key=layout.version_of, reverse=True)
         return [layout.key(folder, name) for name in names]
 
+    def rows_of(self, run: str) -> list[str]:
+        """List a run's files in the `runs` table, the latest version first."""
+        return self.run_files(layout.run_folder("runs", run))
+
     def is_dataset(self) -> bool:
         has_runs = any(any(self.runs_in(table)) for table in ("runs", "peaks"))
         return has_runs or self.state(layout.WORK_FOLDER) is not None

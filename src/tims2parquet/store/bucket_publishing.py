@@ -145,7 +145,7 @@ class BucketPublisher(Publisher):
 
     def _next_number(self, run: str) -> int:
         # Files that another tool uploaded can have versions of which there is no entry.
-        rows = self.store.run_files(layout.run_folder("runs", run))
+        rows = self.store.rows_of(run)
         versions = list(map(layout.version_of, rows or run_contents(self.store, run).own))
         if last_number(self.store, run) > self._last_numbers[run]:
             raise self._overtaken(run)
@@ -163,7 +163,7 @@ class BucketPublisher(Publisher):
                     f"{self.store.locate(key)} was sent, but is not in the bucket. Give every "
                     "worker the same AWS settings, then run the same command again."
                 )
-        kind = layout.REPLACEMENT_MARK if self._has_row(run) else layout.ADDITION_MARK
+        kind = layout.REPLACEMENT_MARK if self.store.rows_of(run) else layout.ADDITION_MARK
         change = Change.of_stage(run, layout.RENAMING_MARK if former_name else kind, stage.folder)
         if former_name:
             ending = self._next_number(former_name)
@@ -246,9 +246,6 @@ class BucketPublisher(Publisher):
         self._delete(change.run, list(staged))
         self._delete(change.run, [change.mark])
         return is_whole
-
-    def _has_row(self, run: str) -> bool:
-        return bool(self.store.run_files(layout.run_folder("runs", run)))
 
     def _is_whole(self, change: Change, staged: Collection[str]) -> bool:
         """Tell whether a stage has each file that its run lists. Nothing goes for one that has not.

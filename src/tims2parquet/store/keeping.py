@@ -52,7 +52,7 @@ def remove_if(
     begun = {run for run in store.runs_in(layout.BEGUN) if _begun(store, run) == _REMOVAL}
 
     def has_files(run: str) -> bool:
-        return bool(store.run_files(layout.run_folder("runs", run)) or run_contents(store, run).own)
+        return bool(store.rows_of(run) or run_contents(store, run).own)
 
     def is_known(run: str) -> bool:
         # Windows and macOS would find a folder in any letter case, so the listings decide.
@@ -162,8 +162,7 @@ def _begun(store: Store, run: str) -> str:
 def _finish_renaming(publisher: Publisher, run: str) -> None:
     """Wait for an unfinished renaming of a run, which only a claim on its new name carries out."""
     if (note := _begun(publisher.store, run)).startswith(_RENAMING):
-        with publisher.awaited_claim(note.removeprefix(_RENAMING)):
-            pass
+        publisher.await_changes(note.removeprefix(_RENAMING))
 
 
 def _report_foreign_files(store: Store, run: str) -> None:
@@ -226,8 +225,7 @@ def _move(
     store = publisher.store
     _finish_renaming(publisher, old)
     if publisher.is_unfinished(new):
-        with publisher.awaited_claim(new):
-            pass
+        publisher.await_changes(new)
     if known := RunFinder(store).find(old):
         publisher = open_publisher(out, known.manifest.settings)
         _has_same_run(publisher, known, new)

@@ -177,7 +177,7 @@ class LocalPublisher(Publisher):
                 if guard.exists():
                     keep_private(guard, folder)
         # A run from a bucket goes on counting its versions, so that a mirror can tell the latest.
-        rows = self.store.run_files(layout.run_folder("runs", run))
+        rows = self.store.rows_of(run)
         version = max(map(layout.version_of, rows), default=0)
         return LocalStage(folder, version + 1 if version and not keeps_files else 0)
 
@@ -202,9 +202,9 @@ class LocalPublisher(Publisher):
         assert isinstance(stage, LocalStage)
         self._keep_access(stage, former_name or run)
         if former_name:
-            for row in self.store.run_files(layout.run_folder("runs", former_name)):
+            for row in self.store.rows_of(former_name):
                 (stage.folder / layout.RENAMING_MARK / row).mkdir(parents=True)
-        elif self.store.run_files(layout.run_folder("runs", run)):
+        elif self.store.rows_of(run):
             (stage.folder / layout.REPLACEMENT_MARK).mkdir()
         self._name_predecessors(run, stage.folder)
         with self._admitting(run, admit):
@@ -224,7 +224,7 @@ class LocalPublisher(Publisher):
     def _name_predecessors(self, run: str, entry: Path) -> None:
         """Record the run's present rows in its future entry of `ready`, and flush that entry."""
         (entry / layout.PREDECESSORS).mkdir()
-        for row in self.store.run_files(layout.run_folder("runs", run)):
+        for row in self.store.rows_of(run):
             (entry / layout.PREDECESSORS / row.rpartition("/")[2]).mkdir()
         flush_folders(Path(folder) for folder, _, _ in os.walk(entry))
 
@@ -281,7 +281,7 @@ class LocalPublisher(Publisher):
         """Delete the run of which a ready run is the new name. A user's files in it move along."""
         for old, rows in former_rows(self.store, run).items():
             with self._claim_unless_held(old):
-                present = self.store.run_files(layout.run_folder("runs", old))
+                present = self.store.rows_of(old)
                 if present and set(present) <= set(rows):
                     for table in waiting:
                         self._hand_over(table, old, run)

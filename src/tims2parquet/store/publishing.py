@@ -211,6 +211,11 @@ class Publisher(ABC):
             self._await(lambda: held.enter_context(self.claim(run)), what, PATIENCE_SECONDS)
             yield
 
+    def await_changes(self, run: str) -> None:
+        """Wait until a run's change is finished, or finish it if its writer has died."""
+        with self.awaited_claim(run):
+            pass
+
     def _await(self, attempt: Callable[[], Item], what: str, patience: float) -> Item:
         started, is_explained = time.monotonic(), False
         while True:
@@ -315,7 +320,7 @@ class Publisher(ABC):
 
     def published_row(self, run: str) -> dict[str, Any] | None:
         """The run's row of `runs`, if it has one."""
-        keys = self.store.run_files(layout.run_folder("runs", run))
+        keys = self.store.rows_of(run)
         return self.store.read_row(keys[0]) if keys else None
 
     def require_same_settings(self, besides: str | None = None) -> None:
@@ -343,7 +348,7 @@ class Publisher(ABC):
         # In the order in which a run moves, so that none slips between the two listings.
         yield from self.ready_rows()
         for run in self.store.runs_in("runs"):
-            yield from ((run, key) for key in self.store.run_files(layout.run_folder("runs", run)))
+            yield from ((run, key) for key in self.store.rows_of(run))
 
     def ready_rows(self) -> Iterator[tuple[str, str]]:
         """List each run that is ready but not yet in the tables, with the key of its row."""

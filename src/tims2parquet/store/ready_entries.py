@@ -33,7 +33,7 @@ def is_superseded(store: Store, run: str) -> bool:
     # Release 0.2.0 named no predecessors.
     if store.state(folder) is None:
         return False
-    rows = {key.rpartition("/")[2] for key in _rows(store, run)}
+    rows = {key.rpartition("/")[2] for key in store.rows_of(run)}
     return not rows <= set(store.names(folder))
 
 
@@ -41,8 +41,8 @@ def would_lose_a_run(store: Store, run: str) -> bool:
     """Tell whether an entry in a folder lacks files, while the run it replaces is still there."""
     tables = frozenset(store.names(layout.run_folder(layout.READY, run))) & schema.TABLES.keys()
     replaced = [
-        *_rows(store, run),
-        *(k for old in former_rows(store, run) for k in _rows(store, old)),
+        *store.rows_of(run),
+        *(k for old in former_rows(store, run) for k in store.rows_of(old)),
     ]
     # A removal stages no table, and a migration only the row.
     if not replaced or tables <= {"runs"}:
@@ -64,12 +64,8 @@ def is_being_removed(store: Store, run: str) -> bool:
     """Tell whether a run still has its row, although its removal has been decided."""
     if not store.is_remote:
         is_marked = store.state(layout.ready_entry(run, layout.REMOVAL_MARK))
-        return bool(is_marked and _rows(store, run)) and not is_superseded(store, run)
+        return bool(is_marked and store.rows_of(run)) and not is_superseded(store, run)
     removals = [each for each in marked_changes(store, run) if each.kind == layout.REMOVAL_MARK]
     return any(
-        layout.version_of(key) < each.number for each in removals for key in _rows(store, run)
+        layout.version_of(key) < each.number for each in removals for key in store.rows_of(run)
     )
-
-
-def _rows(store: Store, run: str) -> list[str]:
-    return store.run_files(layout.run_folder("runs", run))

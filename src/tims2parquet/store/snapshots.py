@@ -101,7 +101,7 @@ class RunFinder:
         return names | set(filter(self._has_row, self.store.runs_in("runs")))
 
     def _has_row(self, run: str) -> bool:
-        if run not in self._with_rows and self.store.run_files(layout.run_folder("runs", run)):
+        if run not in self._with_rows and self.store.rows_of(run):
             self._with_rows.add(run)
         return run in self._with_rows
 

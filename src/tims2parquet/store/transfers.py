@@ -161,9 +161,8 @@ class _Transfer:
                     copy_run(run, self._publisher, target, admit=admit)
                 return is_due
         except NewcomerError as newcomer:
-            # The claim is granted once that run is in the tables.
-            with self._publisher.awaited_claim(newcomer.run):
-                self._holders[name].add(newcomer.run)
+            self._publisher.await_changes(newcomer.run)
+            self._holders[name].add(newcomer.run)
             self._targets[name] = self._target_name(name)
             return self._copy_if_due(name)
 
