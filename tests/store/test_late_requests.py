@@ -134,8 +134,8 @@ def test_a_late_copy_cannot_use_a_stage_that_a_late_upload_brought_back(versions
     def dating(request, serve):
         """Honour the condition of a copy, as real servers do and moto does not."""
 
-        def strictly():
-            written[request.path] = time.time()
+        def strictly(delay=0):
+            written[request.path] = time.time() + delay
             source = "/" + unquote(request.headers.get("x-amz-copy-source", ""))
             limit = request.headers.get("x-amz-copy-source-if-unmodified-since")
             if limit and written[source] >= parsedate_to_datetime(limit).timestamp() + 1:
@@ -150,9 +150,9 @@ def test_a_late_copy_cannot_use_a_stage_that_a_late_upload_brought_back(versions
     t2p.copy(versions[2_000], URL)
     server.meddle = None
     t2p.copy(versions[3_000], URL, overwrite=True)
-    time.sleep(1)
+    # The condition has whole seconds, so the delay is stated instead of being left to the clock.
     for serve in held:
-        serve()
+        serve(delay=60)
     assert contents(URL) == contents(versions[3_000])
 
 
