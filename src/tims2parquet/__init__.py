@@ -16,11 +16,11 @@ from tims2parquet.errors import (
 
 if TYPE_CHECKING:
     from tims2parquet import plots
-    from tims2parquet.analysis.sheets import SheetWarning
     from tims2parquet.analysis.unmeasured import UnmeasuredWarning
     from tims2parquet.conversion.cohort import convert
     from tims2parquet.conversion.outcomes import ConversionError
     from tims2parquet.dataset import Dataset, open_dataset
+    from tims2parquet.inputs.messages import SheetWarning
     from tims2parquet.inspection.check import check
     from tims2parquet.inspection.info import info
     from tims2parquet.run import open_run
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "ConversionError": "conversion.outcomes",
     "Dataset": "dataset",
-    "SheetWarning": "analysis.sheets",
+    "SheetWarning": "inputs.messages",
     "Spectrum": "spectra.spectrum",
     "UnmeasuredWarning": "analysis.unmeasured",
     "open_run": "run",

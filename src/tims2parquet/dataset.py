@@ -12,7 +12,6 @@ import pyarrow as pa
 from tims2parquet.analysis import chromatograms, maps
 from tims2parquet.analysis.overview import as_html
 from tims2parquet.analysis.samples import Samples
-from tims2parquet.analysis.wanted import Extraction
 from tims2parquet.core import arguments
 from tims2parquet.core.arguments import AnyPath, Range, Runs
 from tims2parquet.core.extras import import_extra
@@ -20,6 +19,7 @@ from tims2parquet.core.options import thread_count
 from tims2parquet.core.schema import TABLES
 from tims2parquet.core.urls import Url
 from tims2parquet.errors import DatasetError, QueryError, RunReplacedError
+from tims2parquet.inputs.xic_options import XicOptions
 from tims2parquet.sql.definitions import Definitions
 from tims2parquet.sql.queries import Queries
 from tims2parquet.store.opening import open_store
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     import polars
     import pyarrow.dataset
 
-    from tims2parquet.analysis.identifications.view import Psms
+    from tims2parquet.analysis.linking.view import Psms
     from tims2parquet.spectra.lookup import Wanted
     from tims2parquet.spectra.spectrum import Spectrum
     from tims2parquet.spectrl import Compression
@@ -83,14 +83,14 @@ class Dataset:
         self._samples = None if samples is None else Samples(samples)
         snapshot = self._snapshot()
         if self._samples:
-            self._samples.warn_of_mismatches(list(snapshot.runs), snapshot.all_names)
+            self._samples.sheet.warn_of_mismatches(list(snapshot.runs), snapshot.all_names)
         given = [samples, *(psms if isinstance(psms, list | tuple) else [psms])]
         self._input_files = [
             Path(each).absolute() for each in given if isinstance(each, str | PathLike)
         ]
         self._psms: Psms | None = None
         if psms is not None:
-            from tims2parquet.analysis.identifications import view
+            from tims2parquet.analysis.linking import view
 
             self._psms = view.Psms(psms, self._finder, self._only)
 
@@ -236,7 +236,8 @@ class Dataset:
         mobility: Range | None = None,
         ms_level: int | None = None,
         rt_unit: str | None = None,
-    ) -> pa.Table:
+        stream: bool = False,
+    ) -> pa.Table | pa.RecordBatchReader:
         """Extracted-ion chromatograms: the intensity within an m/z window, in each frame.
 
         A frame that measured the m/z without signal has a zero; other frames have no row.
@@ -247,6 +248,7 @@ class Dataset:
                 a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
             da: Half the window's width in m/z units, in place of `ppm`.
             targets: In place of `mz`, a list or a search result: a file, a dataframe, or dicts.
+                Several files or dataframes make one list.
             precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
             polarity: Only the frames of this polarity, "+" or "-". By default, both.
             runs: One run or several. By default, all.
@@ -254,15 +256,14 @@ class Dataset:
             mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
             ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
             rt_unit: "s" or "min", for the times in `targets` that state no unit.
+            stream: Return a reader of batches, for a result that may not fit in memory.
 
         Example:
             >>> ds.xic(1035.512, ppm=15, rt=(49, 73)).column_names[:5]
             ['run', 'frame', 'rt', 'polarity', 'intensity']
         """
-        wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
-        return self._answer(
-            runs, lambda q: chromatograms.traces(q, wanted, mz, _listed(q, targets)).read_all()
-        )
+        wanted = XicOptions(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
+        return self._rows(runs, stream, lambda q: chromatograms.traces(q, wanted, mz, targets))
 
     def quantify(
         self,
@@ -278,7 +279,8 @@ class Dataset:
         mobility: Range | None = None,
         ms_level: int | None = None,
         rt_unit: str | None = None,
-    ) -> pa.Table:
+        stream: bool = False,
+    ) -> pa.Table | pa.RecordBatchReader:
         """The peak of each trace of `xic`: its area (intensity times seconds), bounds and apex.
 
         Args:
@@ -287,6 +289,7 @@ class Dataset:
                 a TOF, 0.5 on a scanning quadrupole, and the nearest channel in SIM, MRM and ICP-MS.
             da: Half the window's width in m/z units, in place of `ppm`.
             targets: In place of `mz`, a list or a search result: a file, a dataframe, or dicts.
+                Several files or dataframes make one list.
             precursor: Take the m/z as a fragment, in the scans that isolated this m/z.
             polarity: Only the frames of this polarity, "+" or "-". By default, both.
             runs: One run or several. By default, all.
@@ -294,16 +297,15 @@ class Dataset:
             mobility: Mobilities in the runs' unit, as (lower, upper). Both are included.
             ms_level: 1 or 2. By default 2 with a precursor, and otherwise 1.
             rt_unit: "s" or "min", for the times in `targets` that state no unit.
+            stream: Return a reader of batches, for a result that may not fit in memory.
 
         Example:
             >>> peaks = ds.quantify(1035.512, rt=(49, 73))
             >>> len(peaks), min(peaks["area"].to_pylist()) > 0
             (4, True)
         """
-        wanted = Extraction(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
-        return self._answer(
-            runs, lambda q: chromatograms.quantities(q, wanted, mz, _listed(q, targets)).read_all()
-        )
+        wanted = XicOptions(ppm, da, rt, mobility, ms_level, precursor, polarity, rt_unit)
+        return self._rows(runs, stream, lambda q: chromatograms.quantities(q, wanted, mz, targets))
 
     def tic(
         self,
@@ -327,7 +329,7 @@ class Dataset:
             >>> ds.tic(rt=(0, 60)).column_names[:5]
             ['run', 'frame', 'rt', 'polarity', 'intensity']
         """
-        wanted = Extraction(rt=rt, ms_level=ms_level, polarity=polarity)
+        wanted = XicOptions(rt=rt, ms_level=ms_level, polarity=polarity)
         return self._answer(runs, lambda q: chromatograms.overview(q, "tic", wanted, instrument))
 
     def bpc(
@@ -352,7 +354,7 @@ class Dataset:
             >>> ds.bpc(instrument=True).column_names == ds.tic().column_names
             True
         """
-        wanted = Extraction(rt=rt, ms_level=ms_level, polarity=polarity)
+        wanted = XicOptions(rt=rt, ms_level=ms_level, polarity=polarity)
         return self._answer(runs, lambda q: chromatograms.overview(q, "bpc", wanted, instrument))
 
     def mobilogram(
@@ -381,7 +383,7 @@ class Dataset:
             >>> ds.mobilogram(1035.512, rt=(49, 73)).column_names[:2]
             ['run', 'mobility']
         """
-        wanted = Extraction(ppm, da, rt, None, ms_level, None, polarity)
+        wanted = XicOptions(ppm, da, rt, None, ms_level, None, polarity)
         return self._answer(runs, lambda queries: chromatograms.mobilogram(queries, wanted, mz))
 
     def ion_image(
@@ -413,7 +415,7 @@ class Dataset:
             >>> image.column_names[:4]
             ['run', 'frame', 'x', 'y']
         """
-        wanted = Extraction(ppm, da, None, mobility, ms_level, precursor, polarity)
+        wanted = XicOptions(ppm, da, None, mobility, ms_level, precursor, polarity)
         return self._answer(runs, lambda queries: chromatograms.ion_image(queries, wanted, mz))
 
     def heatmap(
@@ -741,6 +743,13 @@ class Dataset:
                 continue
         return ask(self.queries(names))
 
+    def _rows(
+        self, runs: Runs, stream: bool, ask: Callable[[Queries], pa.RecordBatchReader]
+    ) -> pa.Table | pa.RecordBatchReader:
+        if arguments.flag("stream", stream):
+            return self._answer(runs, ask)
+        return self._answer(runs, lambda queries: ask(queries).read_all())
+
     def _identify(self, rows: Any, variables: Mapping[str, Any]) -> "list[Wanted]":
         if rows is None:
             from tims2parquet.spectra.lookup import Wanted
@@ -766,14 +775,6 @@ class Dataset:
                 functions = {"spectrl": (tokens, ["VARCHAR", "BIGINT"], "VARCHAR")}
                 self._open_catalog = Catalog(self._store, functions)
             return self._open_catalog
-
-
-def _listed(queries: Queries, targets: Any) -> Any:
-    if targets is None:
-        return None
-    from tims2parquet.analysis.targets.identified import as_target_list
-
-    return as_target_list(targets, queries.snapshot)
 
 
 def _qc_view(queries: Queries) -> str:

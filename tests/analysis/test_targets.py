@@ -131,11 +131,6 @@ def test_unclear_lists_are_refused(plain, tmp_path, text, message):
         plain.dataset.xic(targets=path)
 
 
-def test_unused_columns_are_reported(plain):
-    with pytest.warns(t2p.SheetWarning, match="not used: note"):
-        plain.dataset.quantify(targets={"mz": [500], "note": [20]})
-
-
 @pytest.mark.parametrize(
     "arguments, message",
     [

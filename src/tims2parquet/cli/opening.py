@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tims2parquet.analysis.sheets import SheetWarning
 from tims2parquet.analysis.unmeasured import UnmeasuredWarning
 from tims2parquet.cli.terminal import report
 from tims2parquet.dataset import Dataset, open_dataset
+from tims2parquet.inputs.messages import SheetWarning
 
 
 @contextmanager

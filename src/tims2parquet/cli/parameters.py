@@ -59,8 +59,8 @@ PsmsOption = Annotated[
     list[Path] | None,
     typer.Option(
         metavar="FILE",
-        help="Search results (Sage, FragPipe, MaxQuant, DIA-NN, AlphaDIA, pepXML or mzIdentML), as "
-        "the psms table. Can be repeated.",
+        help="Search results (Sage, FragPipe, MaxQuant, DIA-NN, AlphaDIA, Comet, Percolator, "
+        "mokapot, pepXML or mzIdentML), as the psms table. Can be repeated.",
     ),
 ]
 MzOption = Annotated[
@@ -80,11 +80,12 @@ DaOption = Annotated[
     typer.Option(metavar="D", help="Sum within +-D of the m/z instead."),
 ]
 TargetsOption = Annotated[
-    Path | None,
+    list[Path] | None,
     typer.Option(
         metavar="FILE",
         help="A list (CSV, TSV or xlsx) of m/z, transitions, formulas or peptides, with any times "
-        "and mobilities. Skyline's transition lists and search results work as they are.",
+        "and mobilities. Skyline's transition lists and search results work as they are. Can be "
+        "repeated.",
     ),
 ]
 PrecursorOption = Annotated[
@@ -141,7 +142,7 @@ def parse_range(option: str, text: str | None, usual_unit: str | None = None) ->
 
 
 def parse_times(
-    rt: str | None, unit: TimeUnit | None, targets: Path | None
+    rt: str | None, unit: TimeUnit | None, targets: list[Path] | None
 ) -> tuple[Range | None, str | None]:
     """--rt in seconds, and the unit for the target list."""
     if unit and rt is None and targets is None:

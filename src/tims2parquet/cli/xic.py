@@ -30,25 +30,28 @@ def xic(
     samples: shared.SamplesOption = None,
 ) -> None:
     """Extract chromatograms, or the areas of their peaks, for some m/z or a list."""
-    from tims2parquet.analysis import chromatograms
     from tims2parquet.analysis.samples import annotated
-    from tims2parquet.analysis.wanted import Extraction
     from tims2parquet.cli.opening import opened
     from tims2parquet.cli.output import Output
 
     destination = Output.chosen(form, output, verbatim, Format.TABLE)
     times, list_unit = shared.parse_times(rt, rt_unit, targets)
     mobilities = shared.parse_range("--mobility", mobility)
-    wanted = Extraction(ppm, da, times, mobilities, ms_level, precursor, polarity, list_unit)
     with opened(out, runs, samples) as dataset:
-        queries = dataset.queries()
-        extract = chromatograms.quantities if quantify else chromatograms.traces
-        listed = None
-        if targets is not None:
-            from tims2parquet.analysis.targets.identified import as_target_list
-
-            listed = as_target_list(targets, queries.snapshot)
-        rows = extract(queries, wanted, shared.one_or_all(mz), listed)
+        extract = dataset.quantify if quantify else dataset.xic
+        rows = extract(
+            shared.one_or_all(mz),
+            ppm,
+            da=da,
+            targets=targets,
+            precursor=precursor,
+            polarity=polarity,
+            rt=times,
+            mobility=mobilities,
+            ms_level=ms_level,
+            rt_unit=list_unit,
+            stream=True,
+        )
         if samples is not None:
-            rows = annotated(rows, queries.fetch("FROM samples"))
+            rows = annotated(rows, dataset.queries().fetch("FROM samples"))
         destination.write(rows)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import numbers, viewed
+from tims2parquet.core.traces import CHANNEL_JITTER
 from tims2parquet.export.markup import element, term
 from tims2parquet.spectra.batches import Batch
 from tims2parquet.spectra.pipeline import Stream
@@ -15,8 +16,6 @@ from tims2parquet.spectra.source import is_among
 # A point of a transition is a row of numbers: first those that tell the transition, then its own.
 _KEY_COLUMNS, _COLUMNS = 5, 7
 _NO_ENERGY = -1.0
-# Early instruments store one channel with m/z values that differ by up to 0.003.
-_MZ_JITTER = 0.01
 
 
 class Chromatogram(NamedTuple):
@@ -56,7 +55,7 @@ def chromatograms(stream: Stream, points: NDArray[np.float64]) -> list[Chromatog
     if len(points):
         points = points[np.lexsort(points[:, [1, 4, 3, 2, 0]].T)]
         steps = np.abs(np.diff(points[:, :_KEY_COLUMNS], axis=0))
-        changes = np.flatnonzero((steps > [0, _MZ_JITTER, 0, 0, 0]).any(axis=1)) + 1
+        changes = np.flatnonzero((steps > [0, CHANNEL_JITTER, 0, 0, 0]).any(axis=1)) + 1
         seen: Counter[str] = Counter()
         for own in np.split(points, changes):
             trace = _transition(own)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tims2parquet.analysis.identifications.choosing import best_matches
+from tims2parquet.analysis.linking.choosing import best_matches
 from tims2parquet.analysis.unmeasured import UnmeasuredWarning
 from tims2parquet.core import arguments, chemistry
 from tims2parquet.core.traces import POINT_SCAN_TYPE

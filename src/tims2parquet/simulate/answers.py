@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tims2parquet.core.chemistry import residues_of
+from tims2parquet.core.proforma import residues_of
 from tims2parquet.simulate.bruker import SimulatedRun
 from tims2parquet.simulate.bruker.schedule import make_schedule
 

@@ -6,11 +6,10 @@ from numpy.typing import NDArray
 
 from tims2parquet.core import arguments, chemistry
 from tims2parquet.core.arrays import arrow
+from tims2parquet.core.proforma import split_charge
+from tims2parquet.core.traces import DEFAULT_PPM
 from tims2parquet.errors import UsageError
 
-DEFAULT_PPM = 20.0
-#: Half the window on a quadrupole, in m/z units.
-UNIT_TOLERANCE = 0.5
 #: The charge of a precursor that nothing states.
 USUAL_CHARGE = 2
 
@@ -18,7 +17,7 @@ USUAL_CHARGE = 2
 def fragments_of(peptide: str, charge: int) -> list[chemistry.Fragment]:
     """A charge after the peptide, as in PEPTIDEK/2, comes before `charge`."""
     try:
-        bare, stated = chemistry.split_charge(arguments.text("peptide", peptide).strip())
+        bare, stated = split_charge(arguments.text("peptide", peptide).strip())
         return chemistry.fragments(bare, stated or charge)
     except UsageError:
         raise

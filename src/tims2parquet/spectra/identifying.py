@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tims2parquet.core import arguments
 from tims2parquet.core.arrays import arrow, joined, numbers, viewed
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
+from tims2parquet.core.proforma import TAG
 from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, require_found
@@ -27,7 +28,7 @@ _NEEDED = (
     "as in: SELECT run, spectrum FROM spectra"
 )
 _OF_MATCHES = {"q_value": "DOUBLE", "is_decoy": "BOOLEAN", "calculated_mz": "DOUBLE"}
-_PROFORMA = r"([A-Z-]|\[[^\]]*\])+(/-?[0-9]+)?"
+_PROFORMA = rf"([A-Z()?-]|{TAG}(\^[0-9]+)?|<({TAG}|[^>])*>|\{{[^}}]*\}})+(/-?[0-9]+)?"
 _ATTACHED_CHARGE = "TRY_CAST(regexp_extract(peptide::VARCHAR, '/(-?[0-9]+)$', 1) AS INT)"
 _SCAN_BITS = MAX_SCANS_PER_FRAME.bit_length()
 

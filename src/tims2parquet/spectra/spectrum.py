@@ -10,7 +10,7 @@ from tims2parquet import spectrl
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.calibration import mz_from_index
 from tims2parquet.core.limits import MAX_TOF_INDEX
-from tims2parquet.core.traces import has_unit_resolution
+from tims2parquet.core.traces import UNIT_HALF_WIDTH, has_unit_resolution
 from tims2parquet.errors import QueryError, UsageError
 from tims2parquet.spectra.data import SpectrumData
 from tims2parquet.spectra.describing import describe
@@ -113,7 +113,7 @@ class Spectrum(SpectrumData):
                 "dataset with search results that identify this spectrum."
             )
         if ppm is None and da is None and has_unit_resolution(self.run_row["analyser"]):
-            da = annotating.UNIT_TOLERANCE
+            da = UNIT_HALF_WIDTH
         charge = (self.precursor_charge or annotating.USUAL_CHARGE) * (
             -1 if self.polarity == "-" else 1
         )

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.extraction.steps import Steps
-from tims2parquet.analysis.targets.listing import Targets
 from tims2parquet.core import traces
 from tims2parquet.core.arrays import numbers, ranges, split_by_weight
 from tims2parquet.core.kernels import kernel
+from tims2parquet.inputs.targets import Targets
 
 _MOST_CANDIDATES = 2**21
 

@@ -11,10 +11,11 @@ from tims2parquet.analysis.extraction.pairing import Pairs, pair_up, whole_famil
 from tims2parquet.analysis.extraction.signal import Signal, read_signal
 from tims2parquet.analysis.extraction.steps import Steps
 from tims2parquet.analysis.peaks.integration import PEAK, integrate
-from tims2parquet.analysis.targets.listing import Targets
 from tims2parquet.core import schema, traces
 from tims2parquet.core.arrays import arrow, offsets_of, scalar, split_by_weight
 from tims2parquet.core.threads import map_in_order
+from tims2parquet.inputs.headings import free_names
+from tims2parquet.inputs.targets import Targets
 from tims2parquet.store.runs import StoredRun
 
 _REAL, _TEXT, _INT = pa.float64(), pa.string(), pa.int32()
@@ -45,17 +46,26 @@ _MARGIN = 12
 
 def trace_schema(targets: Targets) -> pa.Schema:
     has_fragments = (targets.ms_level > 1).any()
-    return pa.schema(_TRACE | ({"precursor_mz": _REAL} | _ISOLATION if has_fragments else {}))
+    own = _TRACE | ({"precursor_mz": _REAL} | _ISOLATION if has_fragments else {})
+    return _with_carried(own, targets)
 
 
 def quantity_schema(targets: Targets) -> pa.Schema:
-    return pa.schema(_QUANTITY | (_ISOLATION if (targets.ms_level > 1).any() else {}))
+    return _with_carried(_QUANTITY | (_ISOLATION if (targets.ms_level > 1).any() else {}), targets)
+
+
+def _with_carried(own: dict[str, pa.DataType], targets: Targets) -> pa.Schema:
+    """Add the list's other columns. Their names do not depend on which of ours a result has."""
+    names = free_names(targets.carried, _TRACE | _QUANTITY | _ISOLATION, "target_")
+    kinds = (column.type for column in targets.carried.values())
+    return pa.schema(own | dict(zip(names, kinds, strict=True)))
 
 
 def run_traces(run: StoredRun, targets: Targets, threads: int) -> Iterator[pa.Table]:
     """The rows of each trace, by MS level and then in the order of the list."""
     columns, unrelated = trace_schema(targets), targets._replace(family=np.arange(len(targets.mz)))
-    labels = [name for name in columns.names if name not in (*_TARGET, "intensity", "precursor_mz")]
+    labels = [name for name in columns.names if name in _TRACE | _ISOLATION]
+    labels = [name for name in labels if name not in (*_TARGET, "intensity")]
     for steps, chosen in _levels(run, targets):
         for section in pair_up(steps, unrelated, chosen, np.ones(len(steps), np.bool_)):
             for rows in whole_families(section.target, section.end - section.begin, _BATCH_CELLS):
@@ -160,7 +170,8 @@ def _integrated(
     has_precursor = ~np.isnan(targets.precursor[pairs.target])
     isolations = steps.isolations[pairs.step] if has_precursor.any() else pairs.step
     keys = [targets.family[pairs.target], np.where(has_precursor, isolations, pairs.step)]
-    members = np.lexsort(keys[::-1])
+    # Within a family the order is that of m/z, so that no result depends on the order of the list.
+    members = np.lexsort([pairs.step, targets.mz[pairs.target], *keys[::-1]])
     is_first = np.logical_or.reduce([np.diff(key[members], prepend=-1) != 0 for key in keys])
     starts = np.append(np.flatnonzero(is_first), len(members))
     peaks = np.empty(len(members), PEAK)
@@ -192,4 +203,7 @@ def _table(
     }
     if "precursor_mz" in columns.names:
         labels["precursor_mz"] = targets.precursor[owners]
+    carried = columns.names[len(columns) - len(targets.carried) :]
+    for name, column in zip(carried, targets.carried.values(), strict=True):
+        labels[name] = column.take(arrow(owners))
     return schema.build_table(columns, labels | values)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from tims2parquet.analysis.extraction.pairing import Diagonals, Pairs
 from tims2parquet.analysis.extraction.steps import Steps
-from tims2parquet.analysis.targets.listing import Targets
 from tims2parquet.core import traces
 from tims2parquet.core.arrays import offsets_of, viewed
 from tims2parquet.core.kernels import kernel
 from tims2parquet.core.points import scan_mobility
 from tims2parquet.core.threads import map_in_order
+from tims2parquet.inputs.targets import Targets
 from tims2parquet.store.runs import OpenFile
 
 _STRETCH_ROWS = 32

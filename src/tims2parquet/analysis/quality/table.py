@@ -20,16 +20,13 @@ _measured: WeakKeyDictionary[Manifest, RunFigures] = WeakKeyDictionary()
 _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
-# A run that the results do not name was perhaps not searched, so it gets no counts.
+# A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
+# whose search cannot tell which matches are true.
 _IDENTIFIED = """
-SELECT run, count(*) FILTER (is_accepted) AS psm_count,
-       count(DISTINCT peptide) FILTER (is_accepted) AS peptide_count,
-       median(mz_error_ppm) FILTER (is_accepted) AS psm_error_ppm
-FROM (
-    SELECT run, peptide, mz_error_ppm,
-           is_decoy IS NOT TRUE AND coalesce(q_value <= 0.01, true) AS is_accepted
-    FROM psms
-) GROUP BY run
+SELECT run, count(*) FILTER (is_confident) AS psm_count,
+       count(DISTINCT peptide) FILTER (is_confident) AS peptide_count,
+       median(mz_error_ppm) FILTER (is_confident) AS psm_error_ppm
+FROM psms GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
 """
 
 

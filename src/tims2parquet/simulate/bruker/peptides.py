@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tims2parquet.core import chemistry
+from tims2parquet.core.proforma import parse
 from tims2parquet.simulate.bruker.sample import Analytes, typical_mobility
 
 FRAGMENTS = 16
@@ -27,7 +28,7 @@ def as_peptides(analytes: Analytes, sample_seed: int) -> Analytes:
     for row, (length, charge) in enumerate(zip(lengths, analytes.charge.tolist(), strict=True)):
         sequence = "".join(random.choice(_RESIDUES, int(length) - 1)) + "KR"[random.integers(2)]
         peptides.append(peptide := sequence.replace("C", "C[Carbamidomethyl]"))
-        mz[row] = chemistry.protonated_mz(chemistry.peptide_mass(peptide), charge)
+        mz[row] = chemistry.protonated_mz(parse(peptide).mass, charge)
         ions = [
             ion
             for ion in chemistry.fragments(peptide, 1)

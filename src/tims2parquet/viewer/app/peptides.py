@@ -3,6 +3,7 @@
 from typing import Any
 
 from tims2parquet.core.chemistry import ISOTOPE_STEP
+from tims2parquet.core.proforma import NO_RESIDUE
 from tims2parquet.dataset import Dataset
 from tims2parquet.sql.constants import literal
 from tims2parquet.viewer.app.frames import Frames
@@ -12,9 +13,9 @@ _MOST_MATCHES, _ISOTOPES = 100, 3
 _SECONDS, _MZ = 45, 6
 
 # A sequence is found whatever its modifications are, and whole peptides come before longer ones.
-_SEARCH = r"""
+_SEARCH = """
 SELECT run, spectrum, peptide, charge, q_value, rt, coalesce(calculated_mz, precursor_mz) AS mz
-FROM (SELECT *, upper(regexp_replace(peptide, '\[[^\]]*\]|-', '', 'g')) AS bare_ FROM psms)
+FROM (SELECT *, upper(regexp_replace(peptide, {no_residue}, '', 'g')) AS bare_ FROM psms)
 WHERE spectrum IS NOT NULL AND is_decoy IS NOT TRUE AND (
     contains(bare_, {text}) OR contains(upper(peptide || '/' || charge), {text})
     OR contains(upper(protein), {text})
@@ -26,7 +27,11 @@ ORDER BY bare_ <> {text}, q_value, peptide, run, spectrum LIMIT {most}
 def search(dataset: Dataset, text: str) -> list[dict[str, Any]]:
     """The best matches whose peptide or protein holds the text."""
     wanted = literal(text.strip().upper().replace("\0", ""))
-    return dataset.queries().fetch(_SEARCH.format(text=wanted, most=_MOST_MATCHES)).to_pylist()
+    return (
+        dataset.queries()
+        .fetch(_SEARCH.format(text=wanted, no_residue=literal(NO_RESIDUE), most=_MOST_MATCHES))
+        .to_pylist()
+    )
 
 
 def evidence(match: dict[str, Any], frames: Frames) -> dict[str, Any]:

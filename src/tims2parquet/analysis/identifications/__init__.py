@@ -1,1 +1,0 @@
-"""Search results: reading each engine's file, and linking its rows to the spectra of a dataset."""

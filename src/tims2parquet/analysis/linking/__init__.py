@@ -1,0 +1,1 @@
+"""Search results, linked to the spectra of a dataset."""

@@ -1,1 +1,0 @@
-"""Target lists as people have them, turned into arrays."""

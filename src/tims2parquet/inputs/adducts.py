@@ -1,0 +1,146 @@
+"""Adducts, as the usual programs for lipids and metabolites write them.
+
+Each function raises `ValueError` with a cause that can follow the name of a cell.
+"""
+
+import re
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+from tims2parquet.core import formulas
+from tims2parquet.core.chemistry import ELECTRON
+
+_ACETATE, _FORMATE = "C2H3O2", "CHO2"
+#: In lower case. The names of acids stand for their anions too, so the charge has to decide.
+_NICKNAMES = {
+    **dict.fromkeys(["oac", "aco", "acetate"], (_ACETATE,)),
+    **dict.fromkeys(["hac", "acoh", "hoac", "aceticacid"], ("C2H4O2",)),
+    **dict.fromkeys(["for", "fo", "form", "formate"], (_FORMATE,)),
+    **dict.fromkeys(["hfa", "formicacid"], ("CH2O2",)),
+    **dict.fromkeys(["acn", "mecn"], ("C2H3N",)),
+    **dict.fromkeys(["isoprop", "ipa"], ("C3H8O",)),
+    **dict.fromkeys(["naac", "naoac"], ("NaC2H3O2",)),
+    **dict.fromkeys(["nh4ac", "nh4oac"], ("C2H7NO2",)),
+    "ac": ("C2H4O2", _ACETATE),
+    "fa": ("CH2O2", _FORMATE),
+    "tfa": ("C2HF3O2", "C2F3O2"),
+    "nafa": ("NaCHO2",),
+    "meoh": ("CH4O",),
+    "etoh": ("C2H6O",),
+    "dmso": ("C2H6OS",),
+    "hfip": ("C3H2F6O",),
+    "tms": ("C3H8Si",),
+    "meox": ("CH3N",),
+}
+#: Only these elements are believed in an adduct, so that an unknown nickname is not weighed.
+_ELEMENTS = re.compile("[HCNOSPFIBK]|Cl|Br|Si|Li|Na|Rb|Cs|Ag|Mg|Ca|Sr|Ba|Al|Mn|Fe|Co|Ni|Cu|Zn")
+_CHARGES = dict.fromkeys(["H", "D", "Li", "Na", "K", "Rb", "Cs", "Ag", "NH4"], 1)
+_CHARGES |= dict.fromkeys(["Mg", "Ca", "Sr", "Ba", "Zn"], 2)
+_CHARGES |= dict.fromkeys(["F", "Cl", "Br", "I", "OH", "NO3", _FORMATE, _ACETATE, "C2F3O2"], -1)
+#: Skyline writes how many atoms of the molecule are heavy, as in [M6C13+H].
+_ISOTOPE = r"(\d{0,3}?)(H2|H3|D|T|C13|C14|N15|O17|O18|P32|S33|S34|Cl37|Br81|Cu65)"
+_ADDUCT = re.compile(
+    r"(?P<count>[1-9]\d?)?(?:M|Cat)"
+    rf"(?:(?P<isotopes>(?:{_ISOTOPE})+)|\((?P<offset>[+-]?\d{{1,4}}\.\d+)\)|(?P<gain>\d{{1,4}}\.\d+))?"
+    r"(?P<parts>(?:[+-]\d{0,2}[A-Za-z(][0-9A-Za-z()]*)*)"
+)
+_PART = re.compile(r"([+-])(\d*)([^+-]+)")
+_BRACKETED = re.compile(r"[\[(](.*?)([+-]*)[\])](\d{0,2}[+-]*|[+-]\d{1,2})(?:\[((?:[+-]\w+)+)\])?")
+_NO_ADDUCT = "is no adduct. Write it with formulas, like [M+H]+, [M+CH3COO]- or [M-2H]2-"
+
+
+class Adduct(NamedTuple):
+    molecules: int
+    #: What the ion weighs beyond its molecules, with its electrons allowed for.
+    added_mass: float
+    charge: int
+    #: What an isotope label adds to each molecule.
+    label_mass: float
+
+    def mz(self, mass: float) -> float:
+        """Return the m/z of this ion of a neutral molecule."""
+        return (self.molecules * (mass + self.label_mass) + self.added_mass) / abs(self.charge)
+
+
+@lru_cache(2**10)
+def read_adduct(text: str, charge: int = 0) -> Adduct:
+    """Read an adduct. `charge` is that of a column beside it, for one that tells none itself."""
+    # A dot or a star marks a radical, and some programs write long dashes.
+    text = re.sub(r"[\s*•·]|\.(?!\d)", "", text).translate(str.maketrans("\u2212\u2013", "--"))
+    if len(text) > 100:
+        raise ValueError(_NO_ADDUCT)
+    readings = [each for body, own in _splits(text) for each in _readings(body, own, charge)]
+    balanced = {adduct for adduct, is_balanced in readings if is_balanced}
+    # [M+H]2+ is unusual but clear. Of several readings, only one whose charges add up is believed.
+    found = balanced or {adduct for adduct, _ in readings}
+    if len(found) != 1:
+        raise ValueError(_NO_ADDUCT)
+    if not (adduct := found.pop()).charge:
+        raise ValueError("tells no charge. Write it like [M+H]+ or [M]+")
+    return adduct
+
+
+def _splits(text: str) -> list[tuple[str, int]]:
+    """List the ways to part an adduct from its charge, which is 0 if it is not written."""
+    if found := _BRACKETED.fullmatch(text):
+        body, inner, outer, losses = found.groups()
+        if outer.isdecimal():
+            return []
+        return [(body + (losses or ""), _charge(outer or inner))]
+    # MH+ is an old way to write [M+H]+.
+    text = re.sub(r"^M(?=(H|Na|K|NH4)\+$)", "M+", text)
+    body = text.rstrip("+-")
+    splits = [(body, _charge(text[len(body) :]))]
+    # Without brackets, the 2 of M+2H2+ may be a count of atoms or the charge.
+    if len(text) == len(body) + 1 and body[-1:].isdecimal():
+        splits.append((body[:-1], _charge(text[-2:])))
+    return splits
+
+
+def _charge(text: str) -> int:
+    digits = text.strip("+-")
+    return int(digits or 1) * (text.count("+") - text.count("-"))
+
+
+def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduct, bool]]:
+    """List what an adduct can mean, each with whether its parts carry its charge."""
+    if not (found := _ADDUCT.fullmatch(body)):
+        return []
+    label = float(found["offset"] or found["gain"] or 0)
+    for count, isotope in re.findall(_ISOTOPE, found["isotopes"] or ""):
+        symbol, number = re.findall(r"\D+|\d+", {"D": "H2", "T": "H3"}.get(isotope, isotope))
+        label += int(count or 1) * formulas.label_mass(symbol, int(number))
+    parts = [
+        [(int(sign + (count or "1")), each) for each in _NICKNAMES.get(name.lower(), (name,))]
+        for sign, count, name in _PART.findall(found["parts"])
+    ]
+    readings = []
+    for chosen in product(*parts) if len(parts) <= 8 else ():
+        try:
+            weighed = [(count, *_weighed(formula)) for count, formula in chosen]
+        except ValueError:
+            return []
+        carried = sum(count * charge for count, _, charge in weighed)
+        charge = own_charge or carried or other_charge
+        added = sum(count * mass for count, mass, _ in weighed) - charge * ELECTRON
+        adduct = Adduct(int(found["count"] or 1), added, charge, label)
+        readings.append((adduct, bool(carried) and carried == charge))
+    return readings
+
+
+def _weighed(formula: str) -> tuple[float, int]:
+    """Return the mass and the usual charge of a part of an adduct."""
+    atoms = formulas.atoms_of(formula)
+    if not all(_ELEMENTS.fullmatch(symbol) and number != 3 for symbol, number in atoms):
+        raise ValueError(_NO_ADDUCT)
+    charges = (own for known, own in _CHARGES.items() if formulas.atoms_of(known) == atoms)
+    # In [M+Na2-H]+, the count follows the atom.
+    alkali = re.fullmatch(r"(?:Li|Na|K)(\d)", formula)
+    return formulas.mass_of(atoms), int(alkali[1]) if alkali else next(charges, 0)
+
+
+def sign_of(text: str) -> int:
+    """Return the sign that an adduct ends with, or 0. The adduct need not be one that we know."""
+    found = re.search(r"([+\-\u2212\u2013])(?:(?<=[\])].)\d+)?[\s.*•·\]]*$", text)
+    return 0 if not found else 1 if found[1] == "+" else -1

@@ -1,0 +1,31 @@
+"""Which rows of a search result or a list are identifications, and which are decoys."""
+
+from tims2parquet.inputs.columns import Cells, Flags, Floats, matches
+
+#: A match must pass this, in its run and across runs, to count as an identification.
+MOST_Q_VALUE = 0.01
+
+_DECOY = r"(?:decoy|rev|reverse|reversed|xxx)[_-][^;,]*"
+#: Percolator's input labels a decoy with -1, and mokapot's output with False.
+_DECOY_LABEL = r"(?i)^(-1(\.0)?|false|decoy)$"
+
+
+def is_confident(is_decoy: Flags, is_best: Flags, q_value: Floats, global_q_value: Floats) -> Flags:
+    """Tell which matches are identifications. This is the package's only rule for that.
+
+    A match is one if it is no decoy, is its spectrum's best hit, and passes `MOST_Q_VALUE` in its
+    run. Where it has a q-value across runs, that must pass too.
+    """
+    return ~is_decoy & is_best & (q_value <= MOST_Q_VALUE) & ~(global_q_value > MOST_Q_VALUE)
+
+
+def decoys_in(cells: Cells) -> Flags:
+    """Go by the table's own marks, or else by proteins that are all named like decoys."""
+    if "decoy" in cells:
+        return cells.flags("decoy")
+    if "is_target" in cells:
+        return matches(cells.words("is_target"), _DECOY_LABEL)
+    is_labelled = matches(cells.words("label_hint"), r"(?i)^(-1|decoy)$") & cells.has("peptide")
+    return is_labelled | matches(
+        cells.text("protein"), rf"(?i)^(\['?)?{_DECOY}([;,] ?'?{_DECOY})*$"
+    )

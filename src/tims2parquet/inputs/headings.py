@@ -1,0 +1,164 @@
+"""The one vocabulary of headings: what each column of a user's own table means."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+#: Seconds in each unit of time.
+SECONDS = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
+SECONDS |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
+
+_AXES = {
+    "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt",
+    "mobility": "explicitionmobility mobility ionmobility im 1k0 drifttime explicitdrifttime "
+    "precursorionmobility precursorim precursordt precursorinvk0",
+}
+_PARTS = {
+    "_lower": "lower low min start from begin",
+    "_upper": "upper high max end to stop",
+    "_tolerance": "tolerance tol",
+    "_window": "window width delta range",
+}
+#: Each role's headings, as `heading_key` spells them. The earlier ones are preferred.
+HEADINGS = {
+    role: keys.split()
+    for role, keys in {
+        "name": "name target transition id externalid",
+        "compound": "compound compoundname moleculename molecule analyte precursorname",
+        "mz": "mz targetmz massmz averagemz rowmz mzmeas",
+        "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention",
+        "product_mz": "productmz product production fragmentmz q3 q3mz daughtermz daughterion",
+        "formula": "moleculeformula molecularformula formula chemicalformula sumformula "
+        "precursorformula",
+        "adduct": "precursoradduct adduct adducttype precursortype referenceion",
+        # Skyline's headings that start with "Peptide" leave isotope labels out.
+        "peptide": "modifiedsequencemonoisotopicmasses modifiedsequenceunimodids "
+        "modifiedsequencefullnames labeledpeptide proforma peptidoform modifiedsequence "
+        "peptidemodifiedsequencemonoisotopicmasses peptidemodifiedsequenceunimodids "
+        "peptidemodifiedsequencefullnames peptidemodifiedsequence modifiedpeptidesequence "
+        "modifiedpeptide fullunimodpeptidename peptide peptidesequence sequence",
+        "modifications": "assignedmodifications modifications modification mods",
+        "sites": "modsites",
+        "charge": "precursorcharge charge z chargestate",
+        "label": "isotopelabeltype labeltype isotopelabel labelingstate",
+        # These headings often mean something else, so only a word such as "heavy" counts there.
+        "label_hint": "label channel",
+        "fragment": "fragmention ionname productname fragment",
+        "fragment_type": "fragmenttype fragmentiontype",
+        "fragment_number": "fragmentseriesnumber fragmentnumber fragmentionordinal",
+        "product_charge": "productcharge fragmentcharge",
+        "product_formula": "productformula productneutralformula fragmentformula",
+        "product_adduct": "productadduct fragmentadduct",
+        "loss": "lossneutralmass productneutralloss neutralloss fragmentlosstype losses loss",
+        "ppm": "ppm ppmtolerance",
+        "da": "da",
+        "mz_tolerance": "mztolerance mztol masstolerance tolerance",
+        "polarity": "polarity ionmode ionpolarity ionizationmode ionisationmode",
+        "ms_level": "mslevel",
+        "collision_energy": "explicitcollisionenergy collisionenergy ce precursorce",
+        "rt": f"{_AXES['rt']} averagert rowretentiontime bestretentiontime trrecalibrated "
+        "normalizedretentiontime",
+        "mobility": f"{_AXES['mobility']} averagemobility rowionmobility mob1k0",
+        "mobility_unit": "explicitionmobilityunits ionmobilityunits mobilityunit imunits "
+        "rowionmobilityunit",
+        "decoy": "isdecoy decoy transitionisdecoy precursorisdecoy reverse",
+        "q_value": "qvalue qval q",
+        "global_q_value": "globalqvalue peptideq",
+        "protein": "protein proteins proteinname proteinid proteinids proteingroup",
+        "run": "run runname datafile rawfile filename file",
+        "spectrum": "nativeid spectrumid spectrum",
+        "rank": "rank",
+    }.items()
+} | {
+    axis + part: [
+        *dict.fromkeys(key for a in axes.split() for w in words.split() for key in (a + w, w + a))
+    ]
+    for axis, axes in _AXES.items()
+    for part, words in _PARTS.items()
+}
+ROLE_OF = {key: role for role, keys in HEADINGS.items() for key in keys}
+
+_BRACKETED = re.compile(r"(.*?)\s*[(\[](.*)[)\]]", re.S)
+_TRAILING = re.compile(
+    rf"(.*?)(?:[\W_]+(?:in[\W_]+)?({'|'.join(SECONDS)}|ppm|m?da|th|ms|ev)|[ _]*(%))", re.I | re.S
+)
+
+
+class Column(NamedTuple):
+    place: int
+    heading: str
+    #: The heading without its unit, as `heading_key` spells it.
+    key: str
+    #: The unit that the heading or the file's layout states, spelled likewise; "" if none.
+    unit: str
+
+
+#: The columns that a table has for each role, the preferred one first.
+Roles = dict[str, list[Column]]
+
+
+def heading_key(heading: str) -> str:
+    """Return what is left of a heading without its letter case, spaces and punctuation."""
+    return re.sub(r"[^\w%]|_", "", heading.casefold())
+
+
+def without_unit(heading: str) -> tuple[str, str]:
+    """Split a heading from its unit. `rt_min` is a bound here, and no time in minutes."""
+    found = _BRACKETED.fullmatch(heading)
+    if not found and heading_key(heading) not in ROLE_OF:
+        found = _TRAILING.fullmatch(heading)
+    return (found[1], heading_key(found[found.lastindex or 2])) if found else (heading, "")
+
+
+def column_of(place: int, heading: str) -> Column:
+    name, unit = without_unit(heading)
+    # In a heading such as "Mass [m/z]", the brackets are a part of the name.
+    if heading_key(name) not in ROLE_OF and heading_key(heading) in ROLE_OF:
+        name, unit = heading, ""
+    return Column(place, heading, heading_key(name), unit)
+
+
+def role_of(heading: str) -> str | None:
+    """Return the role of a heading in the vocabulary, if it has one."""
+    return ROLE_OF.get(column_of(0, heading).key) if len(heading) < 200 else None
+
+
+def find_roles(header: Sequence[str]) -> Roles:
+    """Look up each heading in the vocabulary."""
+    columns = [column_of(place, heading) for place, heading in enumerate(header)]
+    roles = {
+        role: found
+        for role, keys in HEADINGS.items()
+        if (found := [column for key in keys for column in columns if column.key == key])
+    }
+    lower = next(iter(roles.get("rt_lower", ())), None)
+    is_alone = not roles.keys() & {"rt", "rt_upper"}
+    if lower and is_alone and lower.key.endswith("min") and not lower.unit:
+        # With no "RT max" beside it, "RT min" is a time in minutes.
+        roles["rt"] = [column._replace(unit="min") for column in roles.pop("rt_lower")]
+    return roles
+
+
+def find_named(header: Sequence[str], headings: Mapping[str, str]) -> Roles:
+    """Find the columns that a program calls by its own `headings`, which have | between them."""
+    keys = list(map(heading_key, header))
+    roles = {
+        role: [
+            Column(keys.index(key), header[keys.index(key)], key, "")
+            for key in dict.fromkeys(map(heading_key, names.split("|")))
+            if key in keys
+        ]
+        for role, names in headings.items()
+    }
+    return {role: columns for role, columns in roles.items() if columns}
+
+
+def free_names(headings: Iterable[str], taken: Iterable[str], prefix: str) -> list[str]:
+    """Put `prefix` before each heading that SQL could not tell from a name that is taken."""
+    names, used = [], {name.lower() for name in taken}
+    for name in headings:
+        while name.lower() in used:
+            name = prefix + name
+        names.append(name)
+        used.add(name.lower())
+    return names

@@ -1,0 +1,118 @@
+"""The columns of a target list that are not in the vocabulary: refused, or carried along.
+
+A column is refused only in rows where it has a value, and where it could change which ion is meant
+or where to look for it.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from tims2parquet.inputs.columns import Cells, Flags, is_filled, matches
+from tims2parquet.inputs.headings import heading_key, without_unit
+
+
+def _set(words: str) -> set[str]:
+    return set(words.split())
+
+
+#: A heading that starts with one of these words is carried, whatever follows.
+_NOTES = _set("note notes comment comments remark remarks")
+#: A heading with one of these words is about something else than the ion's place.
+_DESCRIPTIVE = _set(
+    "dwell score error err rank intensity area height fwhm quantity ratio count res resolution "
+    "trigger name id ids group concentration conc correlation corr probability quality protein "
+    "gene date collection incubation injection proportion"
+)
+#: These columns of Skyline and others describe how something was measured or found.
+_KNOWN = _set(
+    "fullscanfilterwidth isolationwidth isolationwindow irtsourcespecific isotopedistindex "
+    "intlabeledpeptide intmodifiedpeptide precursorsperpeptide minstarttime maxendtime "
+    "excludefromassay"
+)
+_TIME = _set("rt irt retention elution tr ri")
+_MOBILITY = _set("mobility im iim drift k0 ccs ook0 dt")
+_ADJUSTING = _set(
+    "window tolerance tol offset shift range width margin start end stop begin left right min max "
+    "lower upper low high from to delta correction before after"
+)
+#: A heading of these words alone names a range or a place, without saying on which axis.
+_VAGUE = _ADJUSTING | _set("time times minutes seconds apex peak expected extraction search scan")
+_MASS = _set("mz mass")
+_WIDTH = _set("ppm mda da dalton tolerance tol accuracy window")
+_PRODUCT = _set("product products fragment fragments daughter q3 transitions quantifier quant msms")
+_PRECURSOR = _set("precursor parent q1 isolation")
+_OF_ION = _MASS | _set("ion ions")
+_CHANGING = _set(
+    "label labels labeled labelled labeling labelling isotope isotopes isotopic isotopologue heavy "
+    "channel sil silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
+    "modification modifications modified mod mods ptm ptms charge charges species derivative "
+    "derivatization derivatisation shift offset delta ion ions"
+)
+_NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
+
+
+class Knowledge(NamedTuple):
+    """What the vocabulary's columns have told of each row."""
+
+    #: Whether its m/z was computed, and not stated.
+    is_computed: Flags
+    is_fragment: Flags
+    has_time: Flags
+    has_mobility: Flags
+
+
+def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
+    """Refuse the columns without a role that could change what some row asks for."""
+    used = {column.place for columns in cells.roles.values() for column in columns}
+    for place in range(len(cells.table.header)):
+        if place not in used:
+            _refuse(cells, place, _rows_at_risk(cells, place, known))
+    # A library or a report names the file that it was made from under other headings.
+    for column in cells.roles.get("run", ()):
+        _refuse(cells, column.place, column.key.startswith("run"))
+
+
+def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
+    """Tell which rows a column could change, going by the words of its heading."""
+    name = without_unit(cells.table.header[place])[0]
+    in_order = _words(name)
+    words = {"ccs"} if "crosssection" in heading_key(name) else set(in_order)
+    if not words or in_order[0] in _NOTES or heading_key(name) in _KNOWN or words & _DESCRIPTIVE:
+        return False
+    if words & (_TIME | _MOBILITY):
+        # Another value on an axis is a remark where the row has its own.
+        has_own = known.has_time if words & _TIME else known.has_mobility
+        return bool(words & _ADJUSTING) or ~has_own
+    if words <= _VAGUE | _WIDTH | _MASS and not words <= _MASS:
+        return True
+    if words & _set("polarity tolerance") or _has_polarities(words, cells, place):
+        return True
+    if words & _PRODUCT and words <= _PRODUCT | _OF_ION | _set("formula type 1 2 3"):
+        return ~known.is_fragment & ~cells.has("product_mz")
+    if words & _PRECURSOR and words <= _PRECURSOR | _OF_ION:
+        return ~known.is_fragment & ~known.is_computed & ~cells.has("precursor_mz")
+    return known.is_computed if words & _CHANGING else False
+
+
+def _words(heading: str) -> list[str]:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
+    return re.findall(r"[^\W_]+", spaced.casefold().replace("m/z", "mz"))
+
+
+def _has_polarities(words: set[str], cells: Cells, place: int) -> bool:
+    if not words & _set("mode esi apci ionization ionisation sign pol"):
+        return False
+    return bool(matches(cells.words_at(place), r"(?i)^(esi ?)?([+-]|(pos|neg)([a-z]tive)?)$").any())
+
+
+def _refuse(cells: Cells, place: int, rows: Flags | bool) -> None:
+    if np.any(rows):
+        words, heading = cells.words_at(place), cells.table.header[place]
+        cells.refuse(
+            rows & is_filled(words) & ~matches(words, _NOTHING),
+            f"there is a value for {heading!r}, which looks like a filter or a part of the ion, "
+            "but cannot be applied. Give the column a heading that the manual lists for target "
+            f"lists, remove it, or keep it as a remark by calling it 'note {heading}'.",
+        )

@@ -1,0 +1,1 @@
+"""The results of search engines, in our own terms and units."""

@@ -1,0 +1,63 @@
+"""The matches of Percolator, on its own or in Crux, and of mokapot."""
+
+import re
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet.core.arrays import arrow, scalar
+from tims2parquet.inputs.columns import Cells, is_filled
+from tims2parquet.inputs.search_results.layout import Layout
+
+_RUN, _SCAN, _CHARGE = r"^(?P<run>.+)", r"(?P<spectrum>\d{1,9})", r"(?P<charge>\d{1,2})"
+#: The id that each engine gives a match, and whether that engine writes fixed modifications. The
+#: engines are MSFragger, MS-GF+ and Comet. Only Comet's and MS-GF+'s ranks are of rival hits.
+_IDS = [
+    (rf"{_RUN}\.{_SCAN}\.\d+\.{_CHARGE}(?:_\d+)?(?P<rank>)$", True),
+    (rf"{_RUN}_SII_\d+_\d+_{_SCAN}_{_CHARGE}_(?P<rank>\d+)$", True),
+    (rf"{_RUN}_{_SCAN}_{_CHARGE}_(?P<rank>\d+)$", False),
+]
+_DECOY_FILE = re.compile(r"(?i)(?<!target)(^|[._])decoys?[._](psms|peptides)")
+
+
+def _parts_of_ids(cells: Cells) -> dict[str, pa.Array]:
+    """Take from each match's id what the file has no column for."""
+    ids, nothing = cells.text("match_id"), pa.repeat(scalar(""), len(cells))
+    parts = dict.fromkeys(["run", "spectrum", "charge", "rank"], nothing)
+    parts["is_partial"] = pa.repeat(scalar("yes"), len(cells))
+    for pattern, has_fixed in reversed(_IDS):
+        found = pc.extract_regex(ids, pattern)
+        for role, earlier in parts.items():
+            own = pc.struct_field(found, role) if role != "is_partial" else None
+            own = scalar("" if has_fixed else "yes") if own is None else own
+            parts[role] = pc.if_else(found.is_valid(), own, earlier)
+    for role in parts.keys() & cells.roles.keys():
+        own = cells.words(role)
+        parts[role] = pc.if_else(arrow(is_filled(own)), own, parts[role])
+    # Decoys go into a file of their own, which does not mark them.
+    if cells.table.path and _DECOY_FILE.search(cells.table.path.name):
+        parts["decoy"] = pa.repeat(scalar("yes"), len(cells))
+    return parts
+
+
+PERCOLATOR = Layout(
+    "Percolator",
+    {
+        "match_id": "PSMId|SpecId",
+        "run": "filename|run|file",
+        "spectrum": "ScanNr|scan|spectrum_id",
+        "peptide": "peptide|sequence",
+        "charge": "charge",
+        "protein": "proteinIds|Proteins|protein id|protein_list",
+        "is_target": "Label|is_target",
+        "bare_time": "retention_time|ret_time|rt",
+        "observed_mz": "spectrum precursor m/z",
+        "calculated_mass": "CalcMass|peptide mass",
+        "q_value": "mokapot q-value|percolator q-value|q-value",
+        "own_score": "posterior_error_prob|mokapot PEP|mokapot_posterior_error_prob|"
+        "mokapot score|mokapot q-value|percolator q-value",
+    },
+    ("match_id|spectrum", "peptide", "q_value", "match_id|own_score"),
+    derived=_parts_of_ids,
+    may_add_proton=True,
+)

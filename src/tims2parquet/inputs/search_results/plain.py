@@ -1,0 +1,86 @@
+"""A user's own table of matches, and the rows of the `psms` view that were saved."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet.core.arrays import arrow, scalar
+from tims2parquet.inputs.columns import Cells, is_filled, matches
+from tims2parquet.inputs.headings import Roles, find_roles
+from tims2parquet.inputs.search_results.layout import Layout
+
+_SHARED = ["run", "spectrum", "peptide", "modifications", "sites", "charge", "adduct", "label"]
+_SHARED += ["label_hint", "protein", "decoy", "rank", "rt", "mobility", "q_value", "global_q_value"]
+
+
+def _vocabulary_roles(header: Sequence[str]) -> Roles:
+    found = find_roles(header)
+    roles = {role: found[role] for role in _SHARED if role in found}
+    if measured := found.get("precursor_mz") or found.get("mz"):
+        roles["observed_mz"] = measured
+    return roles
+
+
+def _protons_only(cells: Cells) -> dict[str, pa.Array]:
+    cells.refuse(
+        ~matches(cells.words("adduct"), r"^$|^\[?M ?[+-] ?\d*H\]?\d*[+-]*\d*$"),
+        "a match can carry only protons. Write other adducts into the peptide, like "
+        "PEPTIDE[Cation:Na]K.",
+    )
+    return {}
+
+
+PLAIN = Layout(
+    "a plain table",
+    {
+        "observed_mass": "precursor_neutral_mass",
+        "calculated_mz": "calculated_mz",
+        "calculated_mass": "calc_neutral_pep_mass",
+        "probability": "interprophet_probability|peptideprophet_probability",
+        "expectation": "expect",
+    },
+    ("spectrum|rt", "peptide"),
+    derived=_protons_only,
+    shared_roles=_vocabulary_roles,
+)
+
+
+def _earlier_pointers(cells: Cells) -> dict[str, pa.Array]:
+    """Give a row that had no run the engine's own pointers, which the view keeps beside ours."""
+    has_run = arrow(is_filled(cells.text("run")) if "run" in cells else [True] * len(cells))
+    own_id = cells.words("native_id" if "native_id" in cells else "spectrum")
+    parts = {
+        "run": pc.if_else(has_run, cells.text("run"), cells.text("engine_run")),
+        "spectrum": pc.if_else(has_run, own_id, cells.text("engine_spectrum")),
+    }
+    if "native_id" in cells or "spectrum" in cells:
+        # A row that fitted no spectrum of its run is not tried again with less to go by.
+        is_unlinked = pc.and_(has_run, pc.equal(own_id, scalar("")))
+        parts["linked_by"] = pc.if_else(is_unlinked, scalar("none"), cells.words("linked_by"))
+    return parts
+
+
+#: The view's own columns, in their order.
+VIEW_COLUMNS = ["run", "spectrum", "native_id", "peptide", "charge", "q_value", "is_decoy"]
+VIEW_COLUMNS += ["protein", "rt", "mobility", "precursor_mz", "calculated_mz", "mz_error_ppm"]
+VIEW_COLUMNS += ["linked_by", "global_q_value", "is_confident"]
+
+SAVED = Layout(
+    "the psms view",
+    {name: name for name in VIEW_COLUMNS}
+    | {
+        "decoy": "is_decoy",
+        "observed_mz": "precursor_mz",
+        "engine_run": "engine_run|filename|Raw file|raw.name|File.Name",
+        "engine_spectrum": "engine_spectrum|engine_native_id|scannr|spectrum_id",
+        # Files of release 0.2.0 lack `is_confident`, but have the engine's columns for it.
+        "rank": "rank|num",
+        "global_q_value": "global_q_value|peptide_q|MS-GF:PepQValue",
+        "library_q_value": "Lib.Q.Value",
+        "own_column": "linked_by|mz_error_ppm|is_confident|engine_rt|engine_peptide",
+    },
+    ("own_column", "peptide", "charge", "native_id|spectrum|rt"),
+    "s",
+    _earlier_pointers,
+)

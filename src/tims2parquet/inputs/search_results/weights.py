@@ -1,0 +1,86 @@
+"""The peptide that a match means and its mass, from what the engine wrote and weighed."""
+
+import math
+from enum import IntEnum
+from typing import NamedTuple
+
+from tims2parquet.core.chemistry import PROTON
+from tims2parquet.core.proforma import Peptide, parse
+from tims2parquet.inputs import labels
+from tims2parquet.inputs.messages import quoted
+from tims2parquet.inputs.peptides import proforma
+from tims2parquet.inputs.search_results.layout import Layout
+
+#: In Da. Engines round their masses, and Sage's are 32-bit numbers.
+MASS_TOLERANCE = 0.02
+
+
+class Basis(IntEnum):
+    """Where a match's m/z comes from."""
+
+    #: The peptide is complete.
+    PEPTIDE = 0
+    #: The peptide cannot be weighed, or lacks something, so the engine's own mass is taken.
+    ENGINE = 1
+    #: The peptide is taken as it is, unless the run's precursors show that it has a label.
+    PROBABLY_PEPTIDE = 2
+    #: Only the run's precursors can show which label or fixed modifications the peptide has.
+    RUN = 3
+
+
+class Weight(NamedTuple):
+    peptide: str
+    #: Of the peptide as it is spelled here, or NaN.
+    mass: float
+    basis: Basis
+
+
+def weigh(layout: Layout, cells: str) -> Weight:
+    """Work out one match, from a text that has its cells with NUL between them."""
+    typed, modifications, sites, label, is_partial, stated_text = cells.split("\0")
+    try:
+        written = proforma(typed, modifications, sites)
+    except ValueError as error:
+        raise ValueError(f"the peptide {quoted(typed)} {error}") from None
+    channel, stated = labels.channel_in(written) or label, float(stated_text or "nan")
+    try:
+        spelled, peptide = _completed(written, channel, stated)
+        if layout.may_add_proton and not _fits(peptide, stated):
+            spelled, peptide = _completed(written, channel, stated := stated - PROTON)
+    except ValueError:
+        # A peptide that cannot be weighed still has its spectrum.
+        return Weight(written, math.nan, Basis.ENGINE)
+    is_verified, is_heavy = _fits(peptide, stated), labels.is_heavy(channel)
+    lacks_label = bool(channel) and not peptide.has_label
+    if peptide.vague_mass is not None:
+        basis = Basis.ENGINE
+    elif is_partial and not is_verified:
+        basis = Basis.RUN
+    elif abs(stated - peptide.mass) > MASS_TOLERANCE:
+        # The mass beside a labelled peptide may be that of its light form.
+        is_of_light_form = is_heavy and not lacks_label and stated < peptide.mass
+        basis = Basis.PEPTIDE if is_of_light_form or layout.may_add_proton else Basis.ENGINE
+    elif lacks_label and (is_heavy or layout.hides_labels):
+        basis = Basis.RUN if is_heavy else Basis.PROBABLY_PEPTIDE
+    else:
+        basis = Basis.PEPTIDE
+    return Weight(spelled, math.nan if basis is Basis.ENGINE else peptide.mass, basis)
+
+
+def _fits(peptide: Peptide, stated: float) -> bool:
+    return abs(peptide.mass - stated) <= MASS_TOLERANCE
+
+
+def _completed(written: str, channel: str, stated: float) -> tuple[str, Peptide]:
+    """Write out the label and the fixed modifications that the channel or the mass shows."""
+    spelled, *others = labels.channel_forms(written, channel)
+    peptide = parse(spelled)
+    if math.isnan(stated) or _fits(peptide, stated):
+        return spelled, peptide
+    for other in others:
+        # A channel whose name tells its label overrules a mass that is the light form's.
+        if _fits(own := parse(other), stated) and (own.has_label or not peptide.has_label):
+            return other, own
+    if stated > peptide.mass and not others:
+        spelled = labels.with_missing_mass(spelled, stated - peptide.mass, MASS_TOLERANCE)
+    return spelled, parse(spelled)

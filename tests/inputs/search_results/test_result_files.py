@@ -1,0 +1,151 @@
+"""Each engine's real rows, against what the rows themselves state."""
+
+import gzip
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import tims2parquet as t2p
+from tims2parquet.inputs.peptides import proforma
+from tims2parquet.inputs.search_results.engines import open_results
+from tims2parquet.inputs.search_results.matches import read_results
+
+pytestmark = pytest.mark.filterwarnings("error::tims2parquet.SheetWarning")
+
+MZIDENTML = """<?xml version="1.0"?>
+<MzIdentML xmlns="http://psidev.info/psi/pi/mzIdentML/1.1"><SequenceCollection>
+<DBSequence id="d1" accession="P1"/><DBSequence id="d2" accession="reversed P1"/>
+<Peptide id="p1"><PeptideSequence>PEMK</PeptideSequence>
+ <Modification location="0" monoisotopicMassDelta="42.010565"/>
+ <Modification location="3"><cvParam accession="UNIMOD:35" name="Oxidation"/></Modification>
+</Peptide><Peptide id="p2"><PeptideSequence>MEPK</PeptideSequence></Peptide>
+<PeptideEvidence id="e1" peptide_ref="p1" dBSequence_ref="d1" isDecoy="false"/>
+<PeptideEvidence id="e2" peptide_ref="p2" dBSequence_ref="d2" isDecoy="true"/>
+</SequenceCollection><DataCollection>
+<Inputs><SpectraData id="s" location="file:///C:/data/a%20b.mgf"/></Inputs>
+<SpectrumIdentificationResult spectrumID="index=7" spectraData_ref="s">
+ <SpectrumIdentificationItem rank="1" chargeState="2" peptide_ref="p1"
+   experimentalMassToCharge="281.631"><PeptideEvidenceRef peptideEvidence_ref="e1"/>
+  <cvParam name="MS-GF:QValue" value="0.002"/><userParam name="IsotopeError" value="0"/>
+ </SpectrumIdentificationItem>
+ <SpectrumIdentificationItem rank="2" chargeState="2" peptide_ref="p2">
+  <PeptideEvidenceRef peptideEvidence_ref="e2"/></SpectrumIdentificationItem>
+ <cvParam accession="MS:1000016" name="scan start time" value="1.5" unitName="minute"/>
+</SpectrumIdentificationResult></DataCollection></MzIdentML>"""
+
+
+def read(source):
+    return read_results(source).matches.read().to_pandas()
+
+
+@pytest.mark.parametrize(
+    ("name", "row", "peptide", "charge", "mz", "rt", "number"),
+    [
+        ("sage-mobility.tsv", 0, "YVDDTQFVRFDSDAASPR", 3, 696.9922, 23.004148 * 60, 45761),
+        ("sage.parquet", 0, "LQSRPAAPPAPGPGQLTLR", 3, 643.0339, 108.2854 * 60, 30069),
+        ("fragpipe-psm.tsv", 0, "SEDC[+57.0214]FILDHGK", 3, 440.8678, 3813.8638, 100000),
+        (
+            "fragpipe-psm.tsv",
+            3,
+            "LHISPSNM[+15.9949]TNQNTPEYMEK-[-0.984]",
+            3,
+            750.3491,
+            3815.4,
+            100040,
+        ),
+        ("fragpipe-psm.tsv", 4, "[+42.0106]-ANIAVQR", 2, 407.2325, 3866.1475, 101373),
+        ("maxquant-msms.txt", 2, "AAFDQRM[Oxidation]KTW", 2, 635.30587, 37.898 * 60, 11199),
+        ("diann-report.tsv", 1, "AFVDFLSDEIK", 2, 642.32953, 104.024147 * 60, -1),
+        ("alphadia-precursors.tsv", 1, "SSQGSSSSTQSAPSETASASK", 2, 986.44049, 1647.208, -1),
+    ],
+)
+def test_real_rows(shared_runs, name, row, peptide, charge, mz, rt, number):
+    results = read(shared_runs / "results" / name)
+    assert (results.peptide[row], results.charge[row]) == (peptide, charge)
+    assert results.calculated_mz[row] == pytest.approx(mz, abs=2e-4)
+    assert results.rt[row] == pytest.approx(rt, abs=0.01)
+    assert results.number.fillna(-1)[row] == number
+
+
+def test_decoys_and_absent_mobilities(shared_runs):
+    folder = shared_runs / "results"
+    assert read(folder / "maxquant-msms.txt").is_decoy.tolist() == [0, 0, 0, 1, 1]
+    assert np.isnan(read(folder / "alphadia-precursors.tsv").mobility).all()
+    assert read(folder / "diann-report.tsv").mobility[1] == pytest.approx(0.98)
+
+
+@pytest.mark.parametrize("form", ["parquet", "xlsx", "tsv.gz", "csv", "txt"])
+def test_a_report_that_was_saved_again(shared_runs, tmp_path, form):
+    source, path = shared_runs / "results" / "diann-report.tsv", tmp_path / f"a[1]'s.{form}"
+    table = pd.read_csv(source, sep="\t")
+    {
+        "parquet": lambda: table.to_parquet(path),
+        "xlsx": lambda: table.to_excel(path, index=False),
+        "tsv.gz": lambda: path.write_bytes(gzip.compress(source.read_bytes())),
+        "csv": lambda: table.to_csv(path, sep=";", decimal=",", index=False),
+        "txt": lambda: table.assign(Genes="µ").to_csv(path, sep="\t", encoding="cp1252"),
+    }[form]()
+    assert read(path).rt.tolist() == pytest.approx(table["RT"] * 60)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["(UniMod:1)AC(UniMod:4)K"], "[UNIMOD:1]-AC[UNIMOD:4]K"),
+        (["_(Acetyl (Protein N-term))AS(Phospho (STY))K_"], "[Acetyl]-AS[Phospho]K"),
+        (["_(ac)AM(ox)K_"], "[Acetyl]-AM[Oxidation]K"),
+        (["_AK_(Amidated (Protein C-term))"], "AK-[Amidated]"),
+        (["K.AM[+15.99]K.L"], "AM[+15.99]K"),
+        (["[+42.01]-AK/2"], "[+42.01]-AK"),
+        (["AMK", "Acetyl@Protein_N-term;Oxidation@M", "0;2"], "[Acetyl]-AM[Oxidation]K"),
+        (["AMK", "1_V_42.0106_N,2_V_15.9949"], "[+42.0106]-AM[+15.9949]K"),
+    ],
+)
+def test_peptides_become_proforma(cells, expected):
+    assert proforma(*cells) == expected
+
+
+def test_maxquant_leaves_fixed_modifications_unwritten():
+    # ACDK weighs 435.1788, a carbamidomethyl 57.0215, and a TMT label 229.1629.
+    row = {"Raw file": "a", "Scan number": 1, "Modified sequence": "_ACDK_", "Charge": 2}
+    found = [read([row | {"Mass": mass}]).peptide[0] for mass in (492.2003, 950.526)]
+    assert found == ["AC[Carbamidomethyl]DK", "[TMT6plex]-AC[Carbamidomethyl]DK[TMT6plex]"]
+    with pytest.warns(t2p.SheetWarning, match="ACDK.*not written out"):
+        assert read([row | {"Mass": 448.193}]).calculated_mz[0] == pytest.approx(225.1038)
+
+
+def test_q_values_come_from_decoys_where_the_engine_gives_none():
+    proteins = ["a", "b", "DECOY_c", "d;DECOY_e", "f", "rev_g"]
+    table = {"peptide": ["AK/2"] * 6, "rt": [1] * 6, "protein": proteins, "expect": range(6)}
+    assert read(table).q_value.tolist() == [0, 0, 0.25, 0.25, 0.25, 0.5]
+
+
+def test_mzidentml(tmp_path):
+    (path := tmp_path / "a.mzid").write_text(MZIDENTML)
+    results = read(path)
+    assert results.peptide.tolist() == ["[+42.0106]-PEM[UNIMOD:35]K", "MEPK"]
+    assert results.calculated_mz[0] == pytest.approx(281.6307, abs=1e-3)
+    assert (results.rt[0], results.q_value[0], results.number[0]) == (90, 0.002, 7)
+    assert results.is_decoy.tolist() == [False, True]
+    assert "IsotopeError" in open_results(path)[0].header
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "has no header row with the columns of Sage"),
+        ("peptide,charge\nAK,2", "no header row with .*native_id"),
+        ("peptide,rt\nAK,2", "line 2: the charge is missing"),
+        ("peptide,z,rt\nAK,2,1\nAK,2,soon", "line 3: rt is 'soon'"),
+        ("filename\tscannr\tpeptide\tcharge\n", "has no rows"),
+        ("filename\tscannr\tpeptide\tcharge\na\t1\tAK\t2\na\t1\t", "line 3: the charge"),
+        ("<html/>", "neither pepXML nor mzIdentML"),
+        (MZIDENTML[:900], "incomplete or damaged"),
+        ("PAR1", "cannot be read"),
+    ],
+)
+def test_bad_files_are_named(tmp_path, content, message):
+    (path := tmp_path / "results.tsv").write_text(content)
+    with pytest.raises(t2p.QueryError, match=rf"results\.tsv.*{message}"):
+        read(path)

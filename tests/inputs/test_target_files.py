@@ -1,0 +1,110 @@
+"""Target lists as other tools write them, against values worked out by hand."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+import tims2parquet as t2p
+from tims2parquet.inputs.targets import read_targets
+from tims2parquet.inputs.xic_options import XicOptions
+
+SKYLINE = """\
+Protein Name,Peptide Modified Sequence,Precursor Mz,Precursor Charge,Collision Energy,Product Mz,\
+Product Charge,Fragment Ion,Library Rank,Full Scan Filter Width,Explicit Retention Time,\
+Explicit Retention Time Window
+P1,LC[+57]K,461.75,2,11.8,722.4,1,y6,1,#N/A,3.5,1
+P1,LC[+57]K,461.75,2,11.8,575.35,1,y5,2,#N/A,3.5,1
+P1,LC[+57]K,461.75,2,11.8,462.25,2,precursor [M+1],#N/A,#N/A,3.5,1
+P2,AAK,482.25,2,12.6,288.2,1,y2,1,#N/A,#N/A,#N/A
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8", **options):
+        (tmp_path / "list.csv").write_text(text, encoding)
+        return read_targets(tmp_path / "list.csv", XicOptions(**options))
+
+    return read
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_skyline_list_has_transitions_and_isotopes(read):
+    targets = read(SKYLINE)
+    assert targets.mz.tolist() == [722.4, 575.35, 462.25, 288.2]
+    np.testing.assert_equal(targets.precursor, [461.75, 461.75, np.nan, 482.25])
+    assert targets.ms_level.tolist() == [2, 2, 1, 2]
+    assert targets.rt.tolist() == [[180, 240]] * 3 + [[-np.inf, np.inf]]
+    assert targets.names[0].as_py() == "LC[+57]K y6"
+    assert targets.family[0] == targets.family[1] not in targets.family[2:]
+
+
+@pytest.mark.parametrize(
+    "text, unit",
+    [
+        ("mz,rt_lower,rt_upper\n5,90,210", None),
+        ("mz,rt_start,rt_end\n5,1.5,3.5", "min"),
+        ("mz,rt_start,rt_end\n5,1.5 min,210s", None),
+        ("mz,RT min\n5,2.5", None),
+        ("mz,Retention time in minutes\n5,2.5", None),
+        ("mz,RT [min],RT tolerance (s)\n5,2.5,60", None),
+        ("mz;rt;rt_window\n5;2,5;2", "min"),
+        ("Precursor.Mz\tRT\tRT.Start\tRT.Stop\tiRT\n5\t2.5\t1.5\t3.5\t70", None),
+    ],
+)
+def test_times_become_seconds(read, text, unit):
+    assert read(text, rt_unit=unit).rt.tolist() == [[90, 210]]
+
+
+def test_a_unit_that_contradicts_the_heading_is_refused(read):
+    with pytest.raises(t2p.QueryError, match="in seconds, but"):
+        read("mz,rt_lower\n5,2", rt_unit="min")
+
+
+def test_a_mobility_with_a_tolerance(read):
+    targets = read("mz,1/K0,mobility_tolerance\n5,1.0,0.25\n6,1.0,\n7,,")
+    assert targets.mobility.tolist() == [[0.75, 1.25], [0.97, 1.03], [-np.inf, np.inf]]
+
+
+def test_formulas_and_peptides(read):
+    # Caffeine, glucose, and the m/z that catalogues give for angiotensin II and Glu-fibrinopeptide.
+    rows = {
+        "C8H10N4O2,[M+H]+,,": 195.08765,
+        "C6H12O6,M+Na,,": 203.05261,
+        "C6H12O6,[M-H]-,,": 179.05611,
+        "C6H12O6,[2M+FA-H]-,,": 405.12498,
+        "C[13]6H12O6,[M+Cl],,": 221.05292,
+        ",,DRVYIHPF,2": 523.77453,
+        ",,EGVNDNEEGFFSAR/2,": 785.84207,
+        ",,DRVY[Phospho]IHPF,2": 563.75770,
+        ",,_DRVY(UniMod:21)IHPF_,2+": 563.75770,
+        ",,[+42.010565]-DRVYIHPF,-1": 1086.53780,
+    }
+    targets = read("\n".join(["formula,adduct,peptide,charge", *rows]))
+    assert targets.mz == pytest.approx(list(rows.values()), abs=2e-5)
+    assert targets.polarity.tolist() == [1, 1, -1, -1, -1, 1, 1, 1, 1, -1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(read, encoding):
+    assert read("name,mz\ncafé µ €,5.5\n", encoding).names.to_pylist() == ["café µ €"]
+
+
+def test_a_workbook(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.active.append(["Notes only"])
+    sheet = workbook.create_sheet()
+    for row in (["My list"], [], ["Name", "m/z", "RT (min)"], [7, 1.234, 2], ["b", "622,5", None]):
+        sheet.append(row)
+    workbook.save(tmp_path / "list.xlsx")
+    targets = read_targets(tmp_path / "list.xlsx", XicOptions())
+    assert (targets.names.to_pylist(), targets.mz.tolist()) == (["7", "b"], [1.234, 622.5])
+    assert targets.rt[0].tolist() == [60, 180]
+
+
+def test_tables_keep_their_values_and_all_their_keys():
+    frame = pd.DataFrame({"mz": np.float32([0.1, 1.234]), "name": pd.Categorical(["a", "b"])})
+    assert read_targets(frame[::-1], XicOptions()).mz.tolist() == frame["mz"][::-1].tolist()
+    rows = [{"mz": 5}, {"mz": 6, "rt_upper": 9}]
+    assert read_targets(rows, XicOptions()).rt[:, 1].tolist() == [np.inf, 9]
