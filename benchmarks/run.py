@@ -30,6 +30,7 @@ SECTIONS = {
     "dia_tokens": "spectra",
     "identifications": "identifications",
     "linking": "linking",
+    "large_report": "linking",
     "centroids": "exports",
     "exports": "exports",
     "large_exports": "exports",

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import tims2parquet as t2p
-from tims2parquet.inputs.targets import read_targets
+from tims2parquet.inputs.targets import joined_lists, read_targets
 from tims2parquet.inputs.xic_options import XicOptions
 
 SKYLINE = """\
@@ -108,3 +108,77 @@ def test_tables_keep_their_values_and_all_their_keys():
     assert read_targets(frame[::-1], XicOptions()).mz.tolist() == frame["mz"][::-1].tolist()
     rows = [{"mz": 5}, {"mz": 6, "rt_upper": 9}]
     assert read_targets(rows, XicOptions()).rt[:, 1].tolist() == [np.inf, 9]
+
+
+LIBRARY = """\
+Precursor.Id,Modified.Sequence,Precursor.Charge,Decoy,RT,IM,Precursor.Mz,Product.Mz,Fragment.Type
+AAK2,AAK,2,0,{},1.1,500.5,600.3,y
+KAA2,KAA,2,1,30,1.1,500.5,610.3,y
+"""
+
+
+def test_a_library_has_decoys_and_times_of_any_scale(read):
+    with pytest.warns(t2p.SheetWarning, match="1 rows give no target"):
+        assert read(LIBRARY.format(20), rt_unit="min").expected_rt.tolist() == [1200]
+        with pytest.raises(t2p.QueryError, match=r"'RT' has no unit.*iRT"):
+            read(LIBRARY.format(20))
+        with pytest.raises(t2p.QueryError, match="another scale"):
+            read(LIBRARY.format(-20), rt_unit="min")
+
+
+def test_a_list_of_prm_pasef(read):
+    targets = read(
+        "Mass [m/z],Charge,Isolation Width [m/z],RT [s],RT Range [s],Start IM [1/K0],"
+        "End IM [1/K0],CE [eV],External ID\n500.5,2,2,100,30,0.8,0.9,,a"
+    )
+    assert (targets.rt.tolist(), targets.mobility.tolist()) == ([[85, 115]], [[0.8, 0.9]])
+
+
+def test_a_list_of_masshunter(read):
+    targets = read(
+        "Dynamic MRM\nCompound Name,ISTD?,Precursor Ion,MS1 Res,Product Ion,Ret Time (min),"
+        "Delta Ret Time,Trigger Window,Dwell,Polarity\nA,TRUE,195.1,Unit,138,2,1,0.5,20,Positive"
+    )
+    assert targets.rt.tolist() == [[90, 150]]
+    assert list(targets.carried) == ["ISTD?", "MS1 Res", "Trigger Window", "Dwell"]
+
+
+def test_units_of_tolerances(read):
+    targets = read("mz,mz tolerance (mDa),IM,mobility tolerance (%)\n500,5,2,10")
+    assert (targets.half_width.tolist(), targets.mobility.tolist()) == ([0.005], [[1.8, 2.2]])
+
+
+@pytest.mark.parametrize("program", ["", ",Molecule List Name", ",Precursor.Id", ",MS1 Res"])
+@pytest.mark.parametrize(
+    "heading",
+    ["RT offset", "iRT", "CCS", "run", "extraction window", "fragment mass", "Mass accuracy (ppm)"],
+)
+def test_a_filter_that_cannot_be_applied_is_refused_in_any_list(read, program, heading):
+    with pytest.raises(t2p.QueryError, match="line 3: there is a value for"):
+        read(f"mz,{heading}{program}\n5,\n6,2")
+    assert read(f"mz,note {heading}{program}\n6,2").carried[f"note {heading}"].to_pylist() == [2]
+
+
+def test_remarks_are_carried_whatever_their_words(read):
+    headings = ["Protein Start", "time point", "Max Area", "Predicted RT", "observed m/z", "label"]
+    targets = read(f"mz,rt (s),{','.join(headings)}\n5,9,1,02,3.5,4,5,mine")
+    assert [targets.carried[name][0].as_py() for name in headings] == [1, "02", 3.5, 4, 5, "mine"]
+
+
+def test_a_fragment_column_does_not_make_times_minutes(read):
+    assert read("q1,q3,Fragment Ion,rt\n5,4,y3,100", rt_unit="s").expected_rt.tolist() == [100]
+
+
+def test_transitions_belong_together_whatever_else_is_listed(read):
+    own = "name,q1,q3\nquantifier,300,100\nqualifier,300,200\n"
+    for others in ("", "B,400,100\nB,400,200\nC,400,150\n"):
+        family = read(own + others).family.tolist()
+        assert family[0] == family[1] not in family[2:]
+    assert family[2] == family[3] != family[4]
+
+
+def test_several_lists_make_one():
+    lists = [{"q1": [300], "q3": [100], "ISTD": [1]}, {"q1": [300], "q3": [200], "istd": ["no"]}]
+    targets = joined_lists([read_targets(each, XicOptions()) for each in [*lists, {"mz": [5]}]])
+    assert targets.family[0] == targets.family[1] != targets.family[2]
+    assert targets.carried["ISTD"].to_pylist() == ["1", "no", None]

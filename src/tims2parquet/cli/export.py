@@ -78,7 +78,7 @@ def export(
     SpectrumFormat.of(output)
     if psms and query is None:
         raise UsageError(
-            '--psms is for a query. Add one, as in --sql "FROM psms WHERE q_value < 0.01".'
+            '--psms is for a query. Add one, as in --sql "FROM psms WHERE is_confident".'
         )
     reading = {
         "skip_bad_frames": skip_bad_frames,

@@ -187,7 +187,7 @@ def _psi_mod() -> dict[str, Modification]:
     """Return each modification by the digits of its accession and by its name, in lower case."""
     known = {}
     for term in _vocabulary("psi-mod.obo.gz").decode().split("[Term]"):
-        found = re.search(r'id: MOD:(\d+)\nname: ([^\n]+).*DiffMono: "(-?[\d.]+)"', term, re.S)
+        found = re.search(r'id: MOD:(\d+)\s+name: ([^\r\n]+).*DiffMono: "(-?[\d.]+)"', term, re.S)
         if found:
             is_label = bool(re.search(r'DiffFormula: "[^"]*\((2|13|15|18)\)', term))
             known[found[1]] = known[found[2].casefold()] = Modification(float(found[3]), is_label)

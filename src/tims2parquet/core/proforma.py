@@ -19,7 +19,7 @@ from tims2parquet.core.modifications import (
 
 WATER = 18.010564684
 #: A modification in brackets, whose name may have brackets of its own.
-TAG = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
+TAG = r"\[[^\[\]]*(?:\[[^\[\]]*\][^\[\]]*)*\]"
 #: All of a peptide that is no residue. DuckDB reads this pattern too.
 NO_RESIDUE = rf"<(?:{TAG}|[^>\[])*>|\{{[^}}]*\}}|{TAG}|[^A-Z]"
 
@@ -56,10 +56,7 @@ class Shift(NamedTuple):
 class Peptide(NamedTuple):
     residues: str
     shifts: list[Shift]
-
-    @property
-    def mass(self) -> float:
-        return _chain_mass(self.residues) + WATER + sum(s.modification.mass for s in self.shifts)
+    mass: float
 
     def part_mass(self, begin: int, end: int) -> float | None:
         """Weigh `residues[begin:end]`. Return None if a modification may or may not be in it."""
@@ -134,7 +131,7 @@ def parse(text: str) -> Peptide:
     if len(text) > _MOST_CHARACTERS:
         raise ValueError(_NO_PEPTIDE)
     if text.isascii() and text.isalpha() and text.isupper() and "X" not in text:
-        return Peptide(text, [])
+        return Peptide(text, [], _chain_mass(text) + WATER)
     found = _PEPTIDE.fullmatch(with_square_brackets(text.strip("_")))
     if not found or not (residues := residues_of(found["chain"])):
         raise ValueError(_NO_PEPTIDE)
@@ -153,7 +150,8 @@ def parse(text: str) -> Peptide:
         tagged = {shift.begin for shift in shifts if shift.end == shift.begin + 1}
         if any(letter == "X" and k not in tagged for k, letter in enumerate(residues)):
             raise ValueError("has the residue 'X' without a mass. Replace it")
-    return Peptide(residues, shifts)
+    added = sum(shift.modification.mass for shift in shifts)
+    return Peptide(residues, shifts, _chain_mass(residues) + WATER + added)
 
 
 def _shift(begin: int, end: int, sites: str, tag: str) -> Shift:

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from tims2parquet.core.arrays import numbers
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.resources import default_threads
+from tims2parquet.core.threads import read_ahead
 from tims2parquet.errors import QueryError
 
 _BATCH_ROWS = 2**16
@@ -31,8 +32,10 @@ class RowFile:
     @classmethod
     def of_batches(cls, schema: pa.Schema, batches: Iterable[pa.Table]) -> Self:
         rows = cls()
-        with pq.ParquetWriter(rows.path, schema, use_dictionary=False) as writer:
-            for batch in batches:
+        with pq.ParquetWriter(
+            rows.path, schema, use_dictionary=False, write_statistics=False
+        ) as writer:
+            for batch in read_ahead(batches):
                 writer.write_table(batch, _BATCH_ROWS)
         return rows
 

@@ -47,3 +47,13 @@ def submit_in_order(
     finally:
         for future in pending:
             future.cancel()
+
+
+def read_ahead(items: Iterable[Item]) -> Iterator[Item]:
+    """Yield items while another thread makes the next one."""
+    source = iter(items)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(lambda: list(islice(source, 1)))
+        while made := coming.result():
+            coming = pool.submit(lambda: list(islice(source, 1)))
+            yield made[0]

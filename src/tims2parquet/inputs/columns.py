@@ -121,7 +121,10 @@ class Cells:
         result = None
         for column in self.roles.get(role, ()):
             cells = read(column.place)
-            if (is_error := matches(cells, _ERROR)).any():
+            may_have_errors = any(
+                pc.starts_with(cells, start).true_count for start in ("#", "Err:")
+            )
+            if may_have_errors and (is_error := matches(cells, _ERROR)).any():
                 self.refuse(
                     is_error,
                     f"{column.heading} is the error {cells[is_error.argmax()]} of a spreadsheet. "
@@ -173,8 +176,8 @@ class Cells:
         encoded = pc.dictionary_encode(combined)
         codes, results = numbers(encoded.indices, np.int64, -1), list[Meaning]()
         try:
-            for text in encoded.dictionary.to_pylist():
-                results.append(meaning(text))
+            # After a failure the list has the results so far, and so tells which text it was.
+            results.extend(map(meaning, encoded.dictionary.to_pylist()))
         except ValueError as error:
             raise self.error(int((codes == len(results)).argmax()), f"{error}.") from None
         return results, codes

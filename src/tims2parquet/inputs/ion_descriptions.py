@@ -114,10 +114,9 @@ def _adduct(text: str, charge: int) -> Adduct:
 
 def _atoms(what: str, formula: str) -> formulas.Atoms:
     with _naming(what, formula):
-        atoms = formulas.atoms_of(formula)
-        if min(atoms.values()) < 0:
-            raise ValueError("has a charge or a negative count. Give the neutral molecule")
-    return atoms
+        if "-" in formula or "+" in formula:
+            raise ValueError("has a charge or a negative count. Give the atoms alone")
+        return formulas.atoms_of(formula)
 
 
 def _protons(charge: int) -> Adduct:

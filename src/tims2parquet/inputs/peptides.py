@@ -5,6 +5,7 @@ Each function raises `ValueError` with a cause that can follow the peptide in a 
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from tims2parquet.core.modifications import C_TERMINUS, N_TERMINUS, usual_masses_near
 from tims2parquet.core.proforma import (
@@ -23,7 +24,7 @@ _FLANKED = re.compile(r"[A-Z*_-]\.(.*?[A-Z\])])\d?\.[A-Z*_-]")
 _LEADING = re.compile(rf"^[n.]?((?:{TAG})+)(?=[A-Z])")
 _TRAILING = re.compile(rf"[c._]((?:{TAG})+)$")
 _SKYLINE_LABEL = re.compile(r"(?<=[A-Z\]])\{([+-][\d.]+)\}")
-_SITE_AND_TAG = re.compile(rf"([A-Z]|-(?=\[))|({TAG})")
+_SITE_AND_TAGS = re.compile(rf"([A-Z-]?)((?:{TAG})+)")
 _UNSIGNED = re.compile(r"\d{1,5}(?:\.(\d*))?")
 _SITES_IN_NAME = re.compile(r" \([^()]*\)$")
 _OTHER_NAMES = {
@@ -115,20 +116,24 @@ def _respelled(peptide: str, reads_masses: bool = True) -> str:
     )
     # MaxQuant puts a modification of the C-terminus after the closing underscore.
     peptide = _TRAILING.sub(r"-\1", _LEADING.sub(r"\1-", peptide.strip("_")))
-    site = N_TERMINUS
 
     def respell(found: re.Match[str]) -> str:
-        nonlocal site
-        if found[1]:
-            site = C_TERMINUS if found[1] == "-" else found[1]
-            return found[1]
-        name = _SITES_IN_NAME.sub("", found[2][1:-1])
-        if reads_masses and (unsigned := _UNSIGNED.fullmatch(name)):
-            return f"[{_as_shift(name, len(unsigned[1] or ''), site)}]"
-        is_accession = name.lower().startswith("unimod:")
-        return f"[{name.upper() if is_accession else _OTHER_NAMES.get(name, name)}]"
+        site = {"": N_TERMINUS, "-": C_TERMINUS}.get(found[1], found[1])
+        return found[1] + _respelled_tags(found[2], site, reads_masses)
 
-    return _SITE_AND_TAG.sub(respell, peptide)
+    return _SITE_AND_TAGS.sub(respell, peptide)
+
+
+@lru_cache(2**12)
+def _respelled_tags(tags: str, site: str, reads_masses: bool) -> str:
+    names = []
+    for tag in re.findall(TAG, tags):
+        name = _SITES_IN_NAME.sub("", tag[1:-1])
+        if reads_masses and (unsigned := _UNSIGNED.fullmatch(name)):
+            name = _as_shift(name, len(unsigned[1] or ""), site)
+        is_accession = name.lower().startswith("unimod:")
+        names.append(name.upper() if is_accession else _OTHER_NAMES.get(name, name))
+    return "".join(f"[{name}]" for name in names)
 
 
 def _as_shift(mass: str, decimals: int, site: str) -> str:
@@ -137,9 +142,11 @@ def _as_shift(mass: str, decimals: int, site: str) -> str:
     # No modification takes away most of a residue.
     can_be_total = float(mass) > own - 35
     as_total = usual_masses_near(float(mass) - own, decimals, site)
-    if as_total and not usual_masses_near(float(mass), decimals, site) and len(as_total) == 1:
+    # Only TPP writes whole numbers.
+    as_shift = usual_masses_near(float(mass), decimals, site) if decimals else []
+    if len(as_total) == 1 and not as_shift:
         return f"{as_total[0]:+.6f}"
-    if not can_be_total or (usual_masses_near(float(mass), decimals, site) and not as_total):
+    if not can_be_total or (as_shift and not as_total):
         return f"+{mass}"
     # The tag stays without a sign, so that the peptide cannot be weighed.
     return mass

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from support import needs, searching
 from support.results import sage_row, write_table
@@ -174,3 +175,53 @@ def test_sage_finds_the_planted_peptides(digest, tmp_path):
         if q <= 0.01
     ]
     assert len(is_right) > 100 and np.mean(is_right) > 0.97
+
+
+def test_results_of_a_dia_run_that_is_not_there_are_given_to_no_other(digest, opened):
+    whole = opened(digest[0] / "raw" / "psms.tsv", runs="treated_dia_1")
+    query = """
+        SELECT {} AS filename, 'scan=' || spectrum + 1 || ' ' || s.native_id AS scannr, peptide,
+               charge, s.rt / 60 AS rt FROM psms JOIN spectra s USING (run, spectrum)"""
+    with pytest.raises(t2p.QueryError, match="is from other runs"):
+        opened(whole.sql(query.format("'third.mzML'")).df())
+    folders = "if(spectrum % 2 = 0, 'day1', 'day2') || '/treated_dia_1.mzML'"
+    with pytest.raises(t2p.QueryError, match="from other runs"):
+        opened(whole.sql(query.format(folders)).df())
+    named = opened(whole.sql(query.format("'treated_dia_1_diatracer.mzML'")).df())
+    assert named.sql("SELECT DISTINCT run FROM psms").fetchall() == [("treated_dia_1.d",)]
+
+
+def test_one_rule_says_what_is_identified(digest, opened):
+    rows = list(
+        {row["peptide"]: row | {"peptide_q": 0.01} for row in planted(digest[1][0])}.values()
+    )
+    changes = [{"rank": 2}, {"label": -1}, {"spectrum_q": 0.011}, {"peptide_q": 0.011}, {}, {}]
+    rows = [row | change for row, change in zip(rows, changes, strict=False)]
+    dataset = opened(rows, runs="control_dda_1")
+    assert dataset.pandas("psms")["is_confident"].tolist() == [False] * 4 + [True] * 2
+    assert dataset.qc()["psm_count"].to_pylist() == [2]
+    assert dataset.quantify(targets=rows)["peptide"].to_pylist() == [r["peptide"] for r in rows[4:]]
+    unjudged = [{k: v for k, v in row.items() if "_q" not in k} for row in rows[4:]]
+    assert opened(unjudged, runs="control_dda_1").qc()["psm_count"].to_pylist() == [None]
+    with pytest.raises(t2p.QueryError, match="neither q-values nor decoys"):
+        dataset.quantify(targets=unjudged)
+    with pytest.raises(t2p.QueryError, match="'ppm' cannot be applied"):
+        dataset.quantify(targets=[row | {"ppm": 5} for row in rows])
+
+
+@pytest.mark.filterwarnings("ignore::tims2parquet.SheetWarning")
+def test_batches_do_not_show(digest, opened, monkeypatch):
+    rows = planted(digest[1][0]) + planted(digest[1][1]) + planted(digest[1][0], "other.d")[:50]
+    rows = pd.DataFrame(rows).sample(frac=1, random_state=1)
+
+    def answers():
+        dataset = opened(rows)
+        return pa.table(dataset.sql("FROM psms")), dataset.quantify(
+            targets=rows, runs=dataset.runs[0]
+        )
+
+    whole = answers()
+    for name in ("inputs.files.BATCH_ROWS", "core.row_files._BATCH_ROWS"):
+        monkeypatch.setattr(f"tims2parquet.{name}", 97)
+    monkeypatch.setattr("tims2parquet.inputs.search_results.matches._REMEMBERED_PEPTIDES", 150)
+    assert answers() == whole

@@ -4,6 +4,7 @@ import re
 import shutil
 
 import pytest
+from pyteomics.mass import fast_mass
 from support import needs, searching
 from support.results import sage_row, vendor_precursors, write_table
 
@@ -157,3 +158,69 @@ def test_the_ions_are_those_that_sage_matched(tmp_path, hela, index):
         same += [any(abs(mz - other) < 1e-3 for other in due) for mz in hit.fragments.mz_calculated]
     # Sage also finds ions among the doubly charged peaks that it has deconvolved.
     assert len(same) > 300 and sum(same) > 0.85 * len(same)
+
+
+def bare(row):
+    return re.sub(r"\[.*?\]", "", row["peptide"])
+
+
+def calculated_mz(row):
+    return (
+        fast_mass(bare(row), charge=row["charge"])
+        + 57.021464 * bare(row).count("C") / row["charge"]
+    )
+
+
+def assert_completed(found, known):
+    """Require that nearly all rows have their own precursor and m/z, and that none has another."""
+    pairs = [(got, row) for got, row in zip(found, known, strict=True) if got[0]]
+    assert len(pairs) > 0.8 * len(known) and any("C" in bare(row) for _, row in pairs)
+    assert [got for got, _ in pairs] == [
+        (f"precursor={row['id']}", pytest.approx(calculated_mz(row), abs=1e-4)) for _, row in pairs
+    ]
+
+
+@pytest.mark.parametrize("engine", ["Comet", "Sage"])
+@pytest.mark.filterwarnings("ignore:.*fit no single spectrum")
+def test_the_run_shows_what_percolator_leaves_out(hela, known, engine):
+    rows = [
+        {
+            "PSMId": f"/x/dda-hela_{r['id']}_{r['charge']}_1",
+            "q-value": 0,
+            "peptide": f"K.{bare(r)}.A",
+        }
+        if engine == "Comet"
+        else {"SpecId": k, "FileName": "dda-hela.d", "ScanNr": r["id"] - 1, "Label": True}
+        | {"Peptide": r["peptide"], "mokapot q-value": 0}
+        for k, r in enumerate(known)
+    ]
+    assert_completed(linked(hela, rows, "native_id, calculated_mz"), known)
+
+
+@pytest.mark.filterwarnings("ignore:.*fit no single spectrum")
+def test_the_run_shows_the_label_of_maxquant(hela, known):
+    # The measured ions pass for heavy forms here: a last residue that is lighter by 8 or 10 Da is
+    # planted as a mass shift, which the label makes up for.
+    known = [row for row in known if sum(map(bare(row).count, "KR")) == 1 and bare(row)[-1] in "KR"]
+    rows = [
+        {"Raw file": "dda-hela", "Scan number": 10**6 + k, "Charge": r["charge"], "PEP": 0}
+        | {"Modified sequence": f"[{-shift}]-{r['peptide']}", "Labeling state": 1}
+        | {"Retention time": r["mean_rt"] / 60, "m/z": calculated_mz(r) - shift / r["charge"]}
+        for k, r in enumerate(known)
+        for shift in [8.014199 if bare(r)[-1] == "K" else 10.008269]
+    ]
+    assert_completed(linked(hela, rows, "native_id, calculated_mz"), known)
+    with pytest.raises(t2p.QueryError, match="does not give the m/z"):
+        hela.quantify(targets=[row | {"Raw file": "other"} for row in rows])
+
+
+@pytest.mark.parametrize("seconds", [1, 60])
+def test_the_run_shows_the_unit_of_times(hela, known, seconds):
+    rows = [
+        {"SpecId": f"dda-hela.{r['id']}.{r['id']}.{r['charge']}_1", "Peptide": r["peptide"]}
+        | {"mokapot q-value": 0, "ret_time": r["mean_rt"] / seconds}
+        for r in known[:50]
+    ]
+    assert [rt for (rt,) in linked(hela, rows, "rt")] == pytest.approx(
+        [r["mean_rt"] for r in known[:50]]
+    )

@@ -5,6 +5,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
+from pyteomics.mass import fast_mass
 
 import tims2parquet as t2p
 from tims2parquet.inputs.peptides import proforma
@@ -149,3 +150,56 @@ def test_bad_files_are_named(tmp_path, content, message):
     (path := tmp_path / "results.tsv").write_text(content)
     with pytest.raises(t2p.QueryError, match=rf"results\.tsv.*{message}"):
         read(path)
+
+
+def test_xml_in_any_encoding(tmp_path):
+    text = MZIDENTML.replace('version="1.0"', 'version="1.0" encoding="unheard-of"')
+    (path := tmp_path / "a.mzid.gz").write_bytes(
+        gzip.compress(text.replace("P1", "µ").encode("cp1252"))
+    )
+    assert read(path).protein[0] == "µ"
+
+
+@pytest.mark.parametrize(
+    ("peptide", "channel", "shift", "states_it", "due"),
+    [
+        ("AEK(SILAC)", "L", 0, True, "AEK"),
+        ("AEK(SILAC)", "H", 8.014199, True, "AEK[Label:13C(6)15N(2)]"),
+        ("AEK(SILAC-K-H)", "", 6.020129, True, "AEK[Label:13C(6)]"),
+        ("(mTRAQ)AEK(mTRAQ)", "0", 280.189926, True, "[mTRAQ]-AEK[mTRAQ]"),
+        ("(mTRAQ-n-4)AEK", "", 144.102063, False, "[mTRAQ:13C(3)15N(1)]-AEK"),
+        ("(Dimethyl)AEK", "8", 36.07567, False, "[Dimethyl:2H(6)13C(2)]-AEK"),
+        ("AEK(14.01565)", "", 14.01565, False, "AEK[+14.01565]"),
+    ],
+)
+def test_channels_of_dia_nn(peptide, channel, shift, states_it, due):
+    mz = fast_mass("AEK", charge=2) + shift / 2
+    row = {"Run": "a", "Modified.Sequence": peptide, "Channel": channel, "Precursor.Charge": 2}
+    found = read([row | {"RT": 1, "Q.Value": 0, "Precursor.Mz": mz if states_it else None}])
+    assert (found.peptide[0], found.calculated_mz[0]) == (due, pytest.approx(mz, abs=1e-4))
+
+
+@pytest.mark.parametrize("mz", [None, fast_mass("AEK", charge=2)])
+def test_a_heavy_row_never_has_the_light_mz(mz):
+    row = {"Run": "a", "Modified.Sequence": "AEK(SILAC)", "Channel": "H", "Precursor.Charge": 2}
+    assert np.isnan(read([row | {"RT": 1, "Q.Value": 0, "Precursor.Mz": mz}]).calculated_mz[0])
+
+
+@pytest.mark.parametrize(
+    ("match_id", "peptide"),
+    [
+        ("my_run.00007.00007.2_1", "K.n[42.0106]AM[15.9949]K2.A"),
+        ("my_run_SII_3_1_7_2_1", "K.[UNIMOD:1]AM[UNIMOD:35]K.-"),
+    ],
+)
+def test_percolator(tmp_path, match_id, peptide):
+    header = "PSMId\tscore\tq-value\tposterior_error_prob\tpeptide\tproteinIds\n"
+    for name, is_decoy in (("a.target.psms.txt", False), ("a.decoy.psms.txt", True)):
+        (tmp_path / name).write_text(f"{header}{match_id}\t1\t0.002\t0\t{peptide}\tP1\tP2\n")
+        results = read_results(tmp_path / name)
+        row = results.matches.read().to_pylist()[0]
+        assert (results.sources, row["number"], row["protein"]) == (["my_run"], 7, "P1;P2")
+        assert (row["q_value"], row["is_decoy"]) == (0.002, is_decoy)
+        assert row["calculated_mz"] == pytest.approx(
+            fast_mass("AMK", charge=2) + 29.00275, abs=1e-4
+        )

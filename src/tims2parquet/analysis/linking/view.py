@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 from tims2parquet.analysis.linking.links import Links
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.row_files import RowCursor
+from tims2parquet.core.threads import read_ahead
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.files import sources_in
 from tims2parquet.inputs.headings import free_names
@@ -153,14 +154,16 @@ def _write(path: Path, links: Links) -> None:
     results, names = links.results, _engine_names(links.results)
     changed = QueryError(f"{results.table.name} changed while it was being read. Open it again.")
 
-    ours, written, writer = RowCursor(links.batches()), 0, None
+    ours, written, writer = RowCursor(read_ahead(links.batches())), 0, None
     try:
-        for batch in results.table.batches():
+        for batch in read_ahead(results.table.batches()):
             written += len(batch)
             own = ours.below(written)
             theirs = {name: results.types.typed(batch, place) for place, name in names.items()}
             table = pa.table({name: own[name] for name in VIEW_COLUMNS} | theirs)
-            writer = writer or pq.ParquetWriter(path, table.schema, use_dictionary=["run"])
+            writer = writer or pq.ParquetWriter(
+                path, table.schema, use_dictionary=["run"], write_statistics=["run", "spectrum"]
+            )
             writer.write_table(table)
     except pa.ArrowInvalid:
         raise changed from None

@@ -22,7 +22,8 @@ class ColumnTypes:
         self._fitting = [[] if k in text_places else [*kinds] for k in range(len(table.header))]
         self._is_filled = [False] * len(table.header)
 
-    def see(self, batch: pa.Table) -> None:
+    def seen(self, batch: pa.Table) -> pa.Table:
+        """Narrow the types down by a batch, and pass it on."""
         for place, kinds in enumerate(self._fitting):
             if kinds and len(cells := with_nulls(joined(batch[place])).drop_null()):
                 self._is_filled[place] = True
@@ -30,6 +31,7 @@ class ColumnTypes:
                 kinds[:] = [
                     kind for kind in kinds if _fits(cells[:16], kind) and _fits(cells, kind)
                 ]
+        return batch
 
     def typed(self, batch: pa.Table, place: int) -> pa.Array:
         """Return a column of a batch in its type, once all batches have been seen."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core import chemistry
-from tims2parquet.core.arrays import arrow, numbers, scalar
+from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.core.row_files import RowFile
 from tims2parquet.core.schema import build_table
+from tims2parquet.core.threads import read_ahead
 from tims2parquet.inputs import labels
 from tims2parquet.inputs.columns import Cells, Flags, Floats, charge_of, is_filled, matches
 from tims2parquet.inputs.confidence import decoys_in, is_confident
@@ -27,7 +27,7 @@ from tims2parquet.inputs.search_results.layout import Layout
 from tims2parquet.inputs.search_results.maxquant import MAXQUANT, summed_precursors
 from tims2parquet.inputs.search_results.plain import PLAIN, SAVED
 from tims2parquet.inputs.search_results.pointers import pointers_in
-from tims2parquet.inputs.search_results.weights import Basis, weigh
+from tims2parquet.inputs.search_results.weights import Basis, Weights
 
 _TEXT, _REAL, _FLAG = pa.string(), pa.float64(), pa.bool_()
 #: A value that a row lacks is NULL.
@@ -57,7 +57,7 @@ MATCHES = pa.schema(
 
 #: Tools write 0 or nearly 0 where there is no mobility.
 _LEAST_MOBILITY = 0.01
-_REMEMBERED_PEPTIDES = 2**19
+_REMEMBERED_PEPTIDES = 2**20
 _WITH_PRECURSORS = """
 SELECT matches.* REPLACE (scans.precursors AS precursors) FROM matches
 LEFT JOIN (SELECT source, number, min(precursors) AS precursors FROM scans GROUP BY ALL) scans
@@ -140,13 +140,11 @@ class _Reader:
         self.has_q_values = self.has_scores = self.has_probabilities = self.has_decoys = False
         self.has_open_rows = False
         self.unclear_rows, self.unclear_peptide = 0, ""
-        # Most peptides come again in every run, so each is worked out once.
-        self._weigh = lru_cache(_REMEMBERED_PEPTIDES)(partial(weigh, layout))
+        self._weights = Weights(layout)
 
     def batches(self) -> Iterator[pa.Table]:
         first = 0
-        for batch in self.table.batches():
-            self.types.see(batch)
+        for batch in read_ahead(map(self.types.seen, self.table.batches())):
             cells = Cells(self.table, batch, self.roles)
             derived = self.layout.derived(cells)
             columns = {"row": np.arange(first, first + len(batch))}
@@ -242,13 +240,15 @@ class _Reader:
         texts = [typed, cells.words("modifications"), cells.words("sites"), label]
         texts.append(derived.get("is_partial") or cells.text("is_partial"))
         texts.append(arrow(stated.round(4)).cast(_TEXT).fill_null(scalar("")))
-        weights, codes = cells.meanings_of_joined(texts, self._weigh)
-        spelled, masses, bases = zip(*weights, strict=True)
-        basis = np.array(bases, np.int64)[codes]
+        if len(self._weights) > _REMEMBERED_PEPTIDES:
+            self._weights = Weights(self.layout)
+        places, codes = cells.meanings_of_joined(texts, self._weights.__getitem__)
+        weights = self._weights.table().take(arrow(np.array(places)[codes]))
+        peptides, basis = joined(weights["peptide"]), numbers(weights["basis"], np.int64)
         if (is_unclear := basis == Basis.ENGINE).any():
             self.unclear_rows += int(is_unclear.sum())
-            self.unclear_peptide = self.unclear_peptide or spelled[codes[is_unclear.argmax()]]
-        return arrow(spelled).take(arrow(codes)), np.array(masses)[codes], basis
+            self.unclear_peptide = self.unclear_peptide or peptides[is_unclear.argmax()].as_py()
+        return peptides, numbers(weights["mass"], np.float64, np.nan), basis
 
     def _places(self, cells: Cells, _: dict[str, pa.Array]) -> dict[str, Any]:
         rt, mobility = cells.seconds("rt", self.rt_unit or "s"), cells.numbers("mobility")

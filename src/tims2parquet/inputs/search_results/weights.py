@@ -4,6 +4,10 @@ import math
 from enum import IntEnum
 from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from tims2parquet.core.arrays import arrow
 from tims2parquet.core.chemistry import PROTON
 from tims2parquet.core.proforma import Peptide, parse
 from tims2parquet.inputs import labels
@@ -35,6 +39,32 @@ class Weight(NamedTuple):
     basis: Basis
 
 
+class Weights(dict[str, int]):
+    """The place in `table` of each match that has been worked out, by the text that `weigh` takes.
+
+    Most peptides come again in every run, so each is worked out once.
+    """
+
+    def __init__(self, layout: Layout) -> None:
+        self._layout, self._new = layout, list[Weight]()
+        self._table = pa.table({})
+
+    def __missing__(self, cells: str) -> int:
+        self._new.append(weigh(self._layout, cells))
+        self[cells] = place = len(self)
+        return place
+
+    def table(self) -> pa.Table:
+        """Return the fields of `Weight` as columns."""
+        if self._new:
+            peptide, mass, basis = zip(*self._new, strict=True)
+            columns = [arrow(peptide), arrow(np.array(mass)), arrow(np.array(basis))]
+            parts = filter(len, [self._table, pa.table(columns, names=Weight._fields)])
+            self._table = pa.concat_tables(parts).combine_chunks()
+            self._new = []
+        return self._table
+
+
 def weigh(layout: Layout, cells: str) -> Weight:
     """Work out one match, from a text that has its cells with NUL between them."""
     typed, modifications, sites, label, is_partial, stated_text = cells.split("\0")
@@ -50,7 +80,7 @@ def weigh(layout: Layout, cells: str) -> Weight:
     except ValueError:
         # A peptide that cannot be weighed still has its spectrum.
         return Weight(written, math.nan, Basis.ENGINE)
-    is_verified, is_heavy = _fits(peptide, stated), labels.is_heavy(channel)
+    is_verified, is_heavy = _fits(peptide, stated), bool(channel) and labels.is_heavy(channel)
     lacks_label = bool(channel) and not peptide.has_label
     if peptide.vague_mass is not None:
         basis = Basis.ENGINE

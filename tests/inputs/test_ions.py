@@ -1,0 +1,200 @@
+"""Which ion a row stands for. The expected m/z come from catalogues, or from pyteomics."""
+
+import numpy as np
+import pytest
+from pyteomics.mass import calculate_mass, fast_mass
+
+import tims2parquet as t2p
+from tims2parquet.inputs.targets import read_targets
+from tims2parquet.inputs.xic_options import XicOptions
+
+PROTON, CAM, LYS8, ARG10 = 1.007276, 57.021464, 8.014199, 10.008269
+#: The lipid PC 34:1.
+PC = "C42H82NO8P"
+
+
+def ion(**cells):
+    targets = read_targets([cells], XicOptions())
+    precursor = None if np.isnan(targets.precursor[0]) else targets.precursor[0]
+    return targets.mz[0], precursor, targets.polarity[0]
+
+
+def close(mz):
+    return pytest.approx(mz, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("adducts", "mz", "sign"),
+    [
+        ("[M+OAc]- [M+AcO]- [M+Ac]- [M+Ac-H]- [M+Hac-H]- [M+CH3COO]- M+Acetate", 818.5917, -1),
+        ("[M+FA-H]- [M+FA]- [M+HCOO]- [M+HCOOH-H]- [M+For]- (M+HCOO)- [M+FA-H]-1", 804.5760, -1),
+        ("[M+H]+ M+H [M+H] [M+H]1+ [M+H]+1 (M+H)+ MH+ M+H+ [M+H+]", 760.5851, 1),
+        ("[M+NH4]+ M+NH4+ [M+NH3+H]+", 777.6116, 1),
+        ("[M+H-H2O]+ [M-H2O+H]+ (M+H)+[-H2O]", 742.5745, 1),
+        ("[M+2H]2+ [M+2H]+2 [M+2H]++ M+2H M+2H2+", 380.7962, 1),
+        ("[M+2Na-H]+ [M+Na2-H]+", 804.5490, 1),
+        ("[M]+ [M]+. [M+] M+ M*+ [Cat]+", 759.5773, 1),
+        ("[M-CH3]-", 744.5549, -1),
+        ("[M+TFA-H]- [M+TFA]-", 872.5634, -1),
+        ("[2M+Na]+", 1542.1448, 1),
+        ("[M+IPA+H]+ [M+IsoProp+H]", 820.6426, 1),
+        ("[M7H2+H] [M7D+H]+ [M(7.043937)+H]", 767.6290, 1),
+        ("[M6C131N15+H]", 767.6022, 1),
+    ],
+)
+def test_adducts(adducts, mz, sign):
+    for adduct in adducts.split():
+        assert ion(formula=PC, adduct=adduct) == (close(mz), None, sign), adduct
+
+
+@pytest.mark.parametrize(
+    "formula",
+    ["[13C]6H12O6", "[13C6]H12O6", "C[13]6H12O6", "(13C)6H12O6", "C'6H12O6", "H12 13C6 O6"],
+)
+def test_isotopes_in_a_formula(formula):
+    assert ion(formula=formula, adduct="[M-H]-", **{"Label Type": "heavy"})[0] == close(185.07624)
+
+
+def test_formulas_that_look_like_something_else():
+    assert ion(formula="Na", adduct="[M]+")[0] == close(22.98922)
+    assert ion(formula="(CH3)2CO[M+H]")[0] == close(59.04914)
+    assert ion(formula="C8H7D3N4O2", adduct="[M+H]+")[0] == close(198.10648)
+
+
+@pytest.mark.parametrize(
+    ("spellings", "shift"),
+    [
+        ("PEC[+57.0]MK PEC[+57]MK PEC[+57.02]MK PEC[CAM]MK PEC(unimod:4)MK PEC[160]MK", CAM),
+        ("<[Carbamidomethyl]@C>PECMK PEC(57.021464)MK PEC[57.021464]MK K.PEC[160.0307]MK.A", CAM),
+        ("PECM[U:+15.99491]K PECM[Formula:O]K PECM[+16]K PECM[147]K PECM[MOD:00719]K", 15.994915),
+        (
+            "PECM[Oxidation|INFO:x]K PE(CM)[Oxidation]K [Oxidation]?PECMK PECM[Oxidation#g1]K",
+            15.994915,
+        ),
+        ("PECMK[+8] PECMK[+8.0] PECMK{+8} PECMK[Lys8] PECMK[Formula:[13C6][15N2]C-6N-2]", LYS8),
+        ("P[+42]ECMK n[43]PECMK .(UniMod:1)PECMK [Acetyl]-PECMK", 42.010565),
+        ("PECM[+22.0]K", 15.994915 + 5 * 1.003355 + 0.997035),
+        ("PE[Cation:Fe[II]]CMK PE(Cation:Fe[II])CMK", 53.919289),
+        ("PECMK[Glycan:HexNAc2Hex] {Glycan:HexNAc2Hex1}PECMK", 2 * 203.079373 + 162.052823),
+        ("<15N>PECMK", 6 * 0.997035),
+    ],
+)
+def test_modifications(spellings, shift):
+    for peptide in spellings.split():
+        due = fast_mass("PECMK", charge=2) + shift / 2
+        assert ion(peptide=peptide, charge=2)[0] == close(due), peptide
+
+
+def test_modifications_and_adducts_beside_a_peptide():
+    plain = fast_mass("PECMK", charge=2)
+    assert ion(peptide="PECMK", charge=2, modifications="3C(57.0215)")[0] == close(plain + CAM / 2)
+    assert ion(peptide="PECMK", adduct="[M+H+Na]2+")[0] == close(plain + 21.981944 / 2)
+    # FragPipe leaves the modified peptide empty where there is no variable modification.
+    rows = {"Modified Peptide": ["", "PECM[147]K"], "Peptide": ["PECMK"] * 2, "Charge": [2, 2]}
+    assert read_targets(rows, XicOptions()).mz == close([plain, plain + 15.994915 / 2])
+
+
+@pytest.mark.parametrize(
+    ("cells", "sequence", "series", "charge", "shift"),
+    [
+        ({"Fragment Ion": "y5"}, "ANNLR", "y", 1, 0),
+        ({"Fragment Ion": "b3"}, "GCS", "b", 1, CAM),
+        ({"Fragment Ion": "a3"}, "GCS", "a", 1, CAM),
+        ({"Fragment Ion": "y5", "Product Charge": 2}, "ANNLR", "y", 2, 0),
+        ({"Fragment Ion": "y5++"}, "ANNLR", "y", 2, 0),
+        ({"Fragment Ion": "y5-NH3^2"}, "ANNLR", "y", 2, -17.026549),
+        ({"Fragment Ion": "b3 -18"}, "GCS", "b", 1, CAM - 18.010565),
+        (
+            {"FragmentType": "y", "FragmentNumber": 5, "FragmentLossType": "noloss"},
+            "ANNLR",
+            "y",
+            1,
+            0,
+        ),
+        (
+            {"FragmentType": "b", "FragmentNumber": 3, "Losses": "H2O"},
+            "GCS",
+            "b",
+            1,
+            CAM - 18.010565,
+        ),
+    ],
+)
+def test_fragments_of_a_peptide(cells, sequence, series, charge, shift):
+    due = fast_mass(sequence, ion_type=series, charge=charge) + shift / charge
+    precursor = fast_mass("GCSDANNLR", charge=2) + CAM / 2
+    assert ion(peptide="GC[+57]SDANNLR", charge=2, **cells) == (close(due), close(precursor), 1)
+
+
+def test_a_plain_mz_beside_a_fragment_is_whichever_it_fits():
+    precursor, y5 = fast_mass("GSDANNLR", charge=2), fast_mass("ANNLR", ion_type="y", charge=1)
+    row = {"peptide": "GSDANNLR", "charge": 2, "fragment": "y5"}
+    for mz in (precursor, y5):
+        assert ion(mz=mz, **row)[:2] == (close(y5), close(precursor))
+
+
+def test_a_label_that_only_the_precursor_shows_reaches_the_fragments():
+    heavy = fast_mass("GSDANNLR", charge=2) + ARG10 / 2
+    row = {"Peptide Modified Sequence": "GSDANNLR", "charge": 2, "Isotope Label Type": "heavy"}
+    y5, b3 = (ion(precursor_mz=heavy, fragment=name, **row)[0] for name in ("y5", "b3"))
+    assert y5 == close(fast_mass("ANNLR", ion_type="y", charge=1) + ARG10)
+    assert b3 == close(fast_mass("GSD", ion_type="b", charge=1))
+    assert ion(**row, **{"Modified Sequence": "GSDANNLR[+10]"})[0] == close(heavy)
+
+
+def test_an_isotope_peak_of_the_precursor():
+    due = fast_mass("GSDANNLR", charge=2) + 1.003355
+    assert ion(peptide="GSDANNLR/2", fragment="precursor [M+2]") == (close(due), None, 1)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        {"Product Formula": "C5H14NO4P", "Product Adduct": "[M+H]"},
+        {"Product Neutral Loss": "C37H68O4", "Product Adduct": "[M+H]"},
+        {"Neutral Loss": "C37H68O4"},
+        {"Neutral Loss": calculate_mass(formula="C37H68O4")},
+    ],
+)
+def test_fragments_of_a_molecule(cells):
+    assert ion(formula=PC, adduct="[M+H]", **cells) == (close(184.0733), close(760.5851), 1)
+
+
+LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "charge": 2}
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (LIPID | {"adduct": "[M+THF+H]+"}, "is no adduct"),
+        (LIPID | {"adduct": "[M+Pr]-"}, "is no adduct"),
+        (LIPID | {"adduct": "[M+2]"}, "is no adduct"),
+        (LIPID | {"charge": 2}, "charge contradicts"),
+        (LIPID | {"formula": "C" + "9" * 400}, "is no formula"),
+        (LIPID | {"formula": "CH3COO-1"}, "negative count"),
+        (LIPID | {"Label Type": "heavy"}, "which atoms are heavy"),
+        (LIPID | {"Label Type": "heavy", "mz": 760.585}, "m/z of the light form"),
+        (LIPID | {"Product Formula": "C5H14NO4P"}, "needs a product adduct"),
+        (LIPID | {"Product Name": "head group"}, "cannot be computed"),
+        (LIPID | {"Product Adduct": "[M+Na]+"}, "no m/z"),
+        (LIPID | {"isotope": "M+1"}, "'isotope', which looks like"),
+        (PEPTIDE | {"label": "heavy"}, "which atoms are heavy"),
+        (PEPTIDE | {"peptide": "PECMK(SILAC-K-H)"}, "channel H"),
+        (PEPTIDE | {"is_heavy": True}, "'is_heavy', which looks like"),
+        (PEPTIDE | {"peptide": "PECMK[+42.0]"}, "too rounded"),
+        (PEPTIDE | {"peptide": "PE[+100]CMK"}, "too rounded"),
+        (PEPTIDE | {"peptide": "PE[200.5]CMK"}, "unknown modification"),
+        (PEPTIDE | {"peptide": "PECMK/3"}, "charge contradicts"),
+        (PEPTIDE | {"peptide": "<15N>PEC[Carbamidomethyl]MK"}, "labelled too"),
+        (PEPTIDE | {"peptide": "PEXK"}, "without a mass"),
+        (PEPTIDE | {"modifications": "Oxidation (M)"}, "Write them into the peptide"),
+        (PEPTIDE | {"fragment": "y9"}, "no fragment y9"),
+        (PEPTIDE | {"fragment": "z3"}, "cannot be computed"),
+        (PEPTIDE | {"fragment": "y3", "mz": 900}, "whose m/z"),
+        (PEPTIDE | {"fragment": "y3", "precursor_mz": 900}, "is not the 304"),
+        (PEPTIDE | {"fragment": "y2", "peptide": "PE(CM)[+15.995]K"}, "where a modification lies"),
+    ],
+)
+def test_an_ion_is_never_guessed(cells, message):
+    with pytest.raises(t2p.QueryError, match=f"row 1: .*{message}"):
+        ion(**cells)
