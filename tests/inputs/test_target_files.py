@@ -182,3 +182,16 @@ def test_several_lists_make_one():
     targets = joined_lists([read_targets(each, XicOptions()) for each in [*lists, {"mz": [5]}]])
     assert targets.family[0] == targets.family[1] != targets.family[2]
     assert targets.carried["ISTD"].to_pylist() == ["1", "no", None]
+
+
+def test_thousands_beside_a_decimal_mark(read):
+    assert read("mz;name\n1.221,5;a\n1 221,25;b\n1,221.75;c").mz.tolist() == [
+        1221.5,
+        1221.25,
+        1221.75,
+    ]
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_protein_rev_is_no_decoy(read):
+    assert len(read("peptide,protein\nAK/2,REV_HV1H2\nAR/2,Rev-erb").mz) == 2

@@ -14,13 +14,16 @@ from numpy.typing import NDArray
 from tims2parquet.core.arrays import arrow, is_number, joined, numbers, scalar
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.files import Table
-from tims2parquet.inputs.headings import SECONDS, Column, Roles
+from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles
 from tims2parquet.inputs.messages import quoted
 from tims2parquet.inputs.rows import visible
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Meaning = TypeVar("Meaning")
+
+#: What a spreadsheet's last row may be called.
+TOTALS = r"(?i)^\W*(total|sum)\W*$"
 
 _WORDS_FOR_NOTHING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
 _WORDS_FOR_NOTHING += ["not available", "not applicable"]
@@ -33,9 +36,14 @@ _MISSING = arrow(
 _ERROR = r"^(#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|##+)|Err:\d+)$"
 _NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 _MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+#: Beside a decimal mark, another mark can only group thousands.
+_GROUPED = {
+    rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+[{decimal}]\d+$": mark
+    for mark, decimal in ((",", "."), (".", ","), (" ", ".,"))
+}
 # A leading zero or many digits mark an identifier, which must keep its spelling.
 _IDENTIFIER = r"^(0\d+|\d{16,}|\+\d+|\d+[eE]\d+)$"
-_TIME_IN_CELL = rf"(?i)^(.*?)\s*({'|'.join(SECONDS)})\.?$"
+_TIME_IN_CELL = rf"(?i)^(.*?)\s*({'|'.join(SECONDS_IN)})\.?$"
 _CHARGE = re.compile(r"([+-]?)(\d{1,3})(?:[.,]0*)?([+-]?)")
 _TRUE = r"(?i)^(\+|1([.,]0*)?|true|t|yes|y|decoy)$"
 _FALSE = r"(?i)^(|0([.,]0*)?|false|f|no|n|target)$"
@@ -224,12 +232,12 @@ class Cells:
         return values
 
     def _seconds_at(self, column: Column, unit: str | None) -> Floats:
-        if column.unit and column.unit not in SECONDS:
+        if column.unit and column.unit not in SECONDS_IN:
             raise QueryError(
                 f"{self.table.name} gives {column.heading!r} in the unit {column.unit!r}. Use (s) "
                 "or (min)."
             )
-        factors = np.full(len(self), SECONDS.get(column.unit or unit or "", np.nan))
+        factors = np.full(len(self), SECONDS_IN.get(column.unit or unit or "", np.nan))
         is_typed = is_number(self.batch[column.place].type)
         if is_typed or not matches(self.text_at(column.place), r"\d\s*[sSmM]").any():
             values = self._numbers_at(column)
@@ -239,8 +247,8 @@ class Cells:
                 column, pc.replace_substring_regex(cells, _TIME_IN_CELL, r"\1")
             )
             units = pc.utf8_lower(pc.replace_substring_regex(cells, _TIME_IN_CELL, r"\2"))
-            places = numbers(pc.index_in(units, arrow(list(SECONDS))), np.int64, -1)
-            factors = np.where(places >= 0, np.array([*SECONDS.values()])[places], factors)
+            places = numbers(pc.index_in(units, arrow(list(SECONDS_IN))), np.int64, -1)
+            factors = np.where(places >= 0, np.array([*SECONDS_IN.values()])[places], factors)
         self.refuse(
             np.isnan(factors) & ~np.isnan(values),
             f"{column.heading!r} has no unit. Add (min) or (s) to the heading, or give --rt-unit "
@@ -257,6 +265,9 @@ class Cells:
                 # A cast is slow to fail, since it goes on to the last cell.
                 cells[:16].cast(pa.float64())
                 return numbers(cells.cast(pa.float64()), np.float64, np.nan)
+        for grouped, mark in _GROUPED.items():
+            is_grouped = pc.match_substring_regex(cells, grouped)
+            cells = pc.if_else(is_grouped, pc.replace_substring(cells, mark, ""), cells)
         is_clear = matches(cells, _NUMBER)
         other_mark = "," if decimal_mark == "." else r"\."
         is_clear &= ~(matches(cells, _MAYBE_THOUSANDS) & matches(cells, other_mark))

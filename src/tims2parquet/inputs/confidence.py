@@ -6,6 +6,8 @@ from tims2parquet.inputs.columns import Cells, Flags, Floats, matches
 MOST_Q_VALUE = 0.01
 
 _DECOY = r"(?:decoy|rev|reverse|reversed|xxx)[_-][^;,]*"
+#: A list is not expected to have decoys, and may well have the proteins Rev and Rev-erb.
+_CLEAR_DECOY = r"(?:decoy[_-]|rev__|rev_(?:sp|tr)\||xxx_)[^;,]*"
 #: Percolator's input labels a decoy with -1, and mokapot's output with False.
 _DECOY_LABEL = r"(?i)^(-1(\.0)?|false|decoy)$"
 
@@ -19,13 +21,12 @@ def is_confident(is_decoy: Flags, is_best: Flags, q_value: Floats, global_q_valu
     return ~is_decoy & is_best & (q_value <= MOST_Q_VALUE) & ~(global_q_value > MOST_Q_VALUE)
 
 
-def decoys_in(cells: Cells) -> Flags:
+def decoys_in(cells: Cells, is_list: bool = False) -> Flags:
     """Go by the table's own marks, or else by proteins that are all named like decoys."""
     if "decoy" in cells:
         return cells.flags("decoy")
     if "is_target" in cells:
         return matches(cells.words("is_target"), _DECOY_LABEL)
     is_labelled = matches(cells.words("label_hint"), r"(?i)^(-1|decoy)$") & cells.has("peptide")
-    return is_labelled | matches(
-        cells.text("protein"), rf"(?i)^(\['?)?{_DECOY}([;,] ?'?{_DECOY})*$"
-    )
+    decoy = _CLEAR_DECOY if is_list else _DECOY
+    return is_labelled | matches(cells.text("protein"), rf"(?i)^(\['?)?{decoy}([;,] ?'?{decoy})*$")

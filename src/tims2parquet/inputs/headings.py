@@ -1,12 +1,13 @@
 """The one vocabulary of headings: what each column of a user's own table means."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 #: Seconds in each unit of time.
-SECONDS = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
-SECONDS |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
+SECONDS_IN = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
+SECONDS_IN |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
 
 _AXES = {
     "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt",
@@ -78,9 +79,11 @@ HEADINGS = {
 }
 ROLE_OF = {key: role for role, keys in HEADINGS.items() for key in keys}
 
+_UNITS_OF_WINDOWS = {*SECONDS_IN, "ppm", "mda", "ms", "%"}
+_WITH_UNITS = ("rt", "mobility", "ppm", "da", "mz_tolerance", "collision_energy")
 _BRACKETED = re.compile(r"(.*?)\s*[(\[](.*)[)\]]", re.S)
 _TRAILING = re.compile(
-    rf"(.*?)(?:[\W_]+(?:in[\W_]+)?({'|'.join(SECONDS)}|ppm|m?da|th|ms|ev)|[ _]*(%))", re.I | re.S
+    rf"(.*?)(?:[\W_]+(?:in[\W_]+)?({'|'.join(SECONDS_IN)}|ppm|m?da|th|ms|ev)|[ _]*(%))", re.I | re.S
 )
 
 
@@ -104,6 +107,7 @@ def heading_key(heading: str) -> str:
 
 def without_unit(heading: str) -> tuple[str, str]:
     """Split a heading from its unit. `rt_min` is a bound here, and no time in minutes."""
+    heading = unicodedata.normalize("NFKC", heading)
     found = _BRACKETED.fullmatch(heading)
     if not found and heading_key(heading) not in ROLE_OF:
         found = _TRAILING.fullmatch(heading)
@@ -112,8 +116,10 @@ def without_unit(heading: str) -> tuple[str, str]:
 
 def column_of(place: int, heading: str) -> Column:
     name, unit = without_unit(heading)
-    # In a heading such as "Mass [m/z]", the brackets are a part of the name.
-    if heading_key(name) not in ROLE_OF and heading_key(heading) in ROLE_OF:
+    role = ROLE_OF.get(heading_key(name))
+    # In "Mass [m/z]" the brackets are a part of the name, and `fragment_ppm` is no fragment.
+    is_one_name = role is None and heading_key(heading) in ROLE_OF
+    if is_one_name or (unit in _UNITS_OF_WINDOWS and not (role or "").startswith(_WITH_UNITS)):
         name, unit = heading, ""
     return Column(place, heading, heading_key(name), unit)
 

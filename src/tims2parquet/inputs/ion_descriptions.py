@@ -28,7 +28,7 @@ _FRAGMENT = re.compile(
 _USUAL_LOSSES = ("H2O", "NH3", "H3PO4", "HPO3", "CH4OS", "CO")
 _NO_LOSS = r"(?i)|no ?loss|0[.,]?0*"
 #: In Da. People round an m/z to one decimal, and no usual modification is lighter than this.
-_SAME_MASS = 0.4
+_ROUNDING_OF_TYPED_MASSES = 0.4
 
 
 class Description(NamedTuple):
@@ -137,7 +137,7 @@ def _of_peptide(
         if stated_mz is not None:
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
             missing = (stated_mz - adduct.mz(parse(spelled).mass)) * abs(adduct.charge)
-            if abs(missing) > _SAME_MASS:
+            if abs(missing) > _ROUNDING_OF_TYPED_MASSES:
                 spelled = labels.with_missing_mass(spelled, missing, 0.02)
         peptide = parse(spelled)
         if peptide.vague_mass is not None:
@@ -152,7 +152,7 @@ def _of_peptide(
 
 def is_same_ion(mz: float, other: float, charge: int) -> bool:
     """Tell whether a typed m/z, which may be rounded, can be a computed one."""
-    return abs(mz - other) * abs(charge) <= _SAME_MASS
+    return abs(mz - other) * abs(charge) <= _ROUNDING_OF_TYPED_MASSES
 
 
 def names_fragment(row: Description) -> bool:

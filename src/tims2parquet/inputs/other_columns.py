@@ -68,15 +68,12 @@ def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
     used = {column.place for columns in cells.roles.values() for column in columns}
     for place in range(len(cells.table.header)):
         if place not in used:
-            _refuse(cells, place, _rows_at_risk(cells, place, known))
-    # A library or a report names the file that it was made from under other headings.
-    for column in cells.roles.get("run", ()):
-        _refuse(cells, column.place, column.key.startswith("run"))
+            refuse_column(cells, place, _rows_at_risk(cells, place, known))
 
 
 def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell which rows a column could change, going by the words of its heading."""
-    name = without_unit(cells.table.header[place])[0]
+    name, unit = without_unit(cells.table.header[place])
     in_order = _words(name)
     words = {"ccs"} if "crosssection" in heading_key(name) else set(in_order)
     if not words or in_order[0] in _NOTES or heading_key(name) in _KNOWN or words & _DESCRIPTIVE:
@@ -86,6 +83,8 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
         has_own = known.has_time if words & _TIME else known.has_mobility
         return bool(words & _ADJUSTING) or ~has_own
     if words <= _VAGUE | _WIDTH | _MASS and not words <= _MASS:
+        return True
+    if unit in ("ppm", "mda", "min") and words <= _OF_ION | _PRODUCT | _PRECURSOR:
         return True
     if words & _set("polarity tolerance") or _has_polarities(words, cells, place):
         return True
@@ -107,7 +106,8 @@ def _has_polarities(words: set[str], cells: Cells, place: int) -> bool:
     return bool(matches(cells.words_at(place), r"(?i)^(esi ?)?([+-]|(pos|neg)([a-z]tive)?)$").any())
 
 
-def _refuse(cells: Cells, place: int, rows: Flags | bool) -> None:
+def refuse_column(cells: Cells, place: int, rows: Flags | bool = True) -> None:
+    """Refuse a column that cannot be applied, if it has a value in one of some `rows`."""
     if np.any(rows):
         words, heading = cells.words_at(place), cells.table.header[place]
         cells.refuse(

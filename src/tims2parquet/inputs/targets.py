@@ -13,13 +13,13 @@ from tims2parquet.core import arguments
 from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs import windows
-from tims2parquet.inputs.columns import Cells, Flags, Floats, is_filled, matches
+from tims2parquet.inputs.columns import TOTALS, Cells, Flags, Floats, is_filled, matches
 from tims2parquet.inputs.confidence import MOST_Q_VALUE, decoys_in, is_confident
 from tims2parquet.inputs.files import Table, open_table
 from tims2parquet.inputs.headings import Roles, find_roles, role_of
 from tims2parquet.inputs.ions import read_ions
 from tims2parquet.inputs.messages import warn
-from tims2parquet.inputs.other_columns import Knowledge, refuse_unknown_filters
+from tims2parquet.inputs.other_columns import Knowledge, refuse_column, refuse_unknown_filters
 from tims2parquet.inputs.xic_options import XicOptions
 
 MOST_ROWS = 10_000_000
@@ -88,6 +88,9 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
     )
     known = Knowledge(is_computed, ~np.isnan(precursor), has_time, has_mobility)
     refuse_unknown_filters(cells, known)
+    # A library or a report names the file that it was made from under other headings.
+    for column in (each for each in roles.get("run", ()) if each.key.startswith("run")):
+        refuse_column(cells, column.place)
     if options.precursor is not None:
         cells.refuse(~np.isnan(precursor), "this row has its own precursor. Leave out --precursor.")
         precursor = np.full(len(mz), options.precursor)
@@ -169,7 +172,7 @@ def _roles(table: Table) -> Roles:
 
 def _without_false_rows(cells: Cells) -> Cells:
     """Leave out decoys, and the peptides that a search did not identify with confidence."""
-    is_false = decoys_in(cells)
+    is_false = decoys_in(cells, is_list=True)
     # Beside an m/z of the user's own, a q-value may be that of any statistical test.
     if "peptide" in cells and not cells.roles.keys() & {"mz", "product_mz"}:
         q_value, is_best = np.nan_to_num(cells.numbers("q_value")), np.ones(len(cells), np.bool_)
@@ -216,7 +219,7 @@ def _names(cells: Cells, mz: Floats, precursor: Floats) -> tuple[pa.Array, pa.Ar
         ]
         names = either(names, arrow(spelled))
     cells.refuse(
-        matches(names, r"(?i)^\W*(total|sum)\W*$"),
+        matches(names, TOTALS),
         "this looks like a row of totals. Remove it, or give the target another name.",
     )
     naming = cells.roles.get("name") or (

@@ -7,7 +7,7 @@ from tims2parquet.core.arguments import Range
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.columns import Cells, Floats
 from tims2parquet.inputs.files import Table
-from tims2parquet.inputs.headings import SECONDS, Column, Roles, heading_key
+from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles, heading_key
 from tims2parquet.inputs.xic_options import XicOptions
 
 #: Half the time window, in seconds, around a time that comes without one.
@@ -56,10 +56,14 @@ def with_time_units(table: Table, roles: Roles, unit: str | None, is_shared: boo
     for before, after in pairs:
         # Where another column takes the command's unit, a heading may state its own.
         is_taken = before.unit and (is_shared or not all(column.unit for _, column in pairs))
-        if unit and SECONDS.get(after.unit, SECONDS[unit]) != SECONDS[unit] and not is_taken:
+        if (
+            unit
+            and SECONDS_IN.get(after.unit, SECONDS_IN[unit]) != SECONDS_IN[unit]
+            and not is_taken
+        ):
             raise QueryError(
                 f"{table.name} has {after.heading!r} in "
-                f"{'minutes' if SECONDS[after.unit] > 1 else 'seconds'}, but the unit was given as "
+                f"{'minutes' if SECONDS_IN[after.unit] > 1 else 'seconds'}, but the unit was given as "
                 f"{unit}. Put the unit into the heading, as in 'rt_lower (min)', and leave out "
                 "--rt-unit."
             )

@@ -9,7 +9,7 @@ from pyteomics.mass import fast_mass
 
 import tims2parquet as t2p
 from tims2parquet.inputs.peptides import proforma
-from tims2parquet.inputs.search_results.engines import open_results
+from tims2parquet.inputs.search_results.engines import open_list_or_results, open_results
 from tims2parquet.inputs.search_results.matches import read_results
 
 pytestmark = pytest.mark.filterwarnings("error::tims2parquet.SheetWarning")
@@ -203,3 +203,14 @@ def test_percolator(tmp_path, match_id, peptide):
         assert row["calculated_mz"] == pytest.approx(
             fast_mass("AMK", charge=2) + 29.00275, abs=1e-4
         )
+
+
+def test_an_engines_own_columns_are_not_those_of_a_list(shared_runs):
+    for path in (shared_runs / "results").iterdir():
+        assert open_list_or_results(path)[1] is open_results(path)[1]
+
+
+@pytest.mark.parametrize("heading", ["heavy", "RT offset", "rt_start", "product_mz_ppm"])
+def test_a_plain_result_does_not_drop_a_filter(heading):
+    with pytest.raises(t2p.QueryError, match=heading):
+        open_list_or_results([{"run": "a", "peptide": "AK/2", "rt": 1, "q_value": 0, heading: 1}])

@@ -23,7 +23,7 @@ _REACH_OF_UNSTATED_WINDOW = 0.7
 #: How many isotopes may lie between the instrument's precursor and an engine's.
 MOST_ISOTOPES = 3
 #: MaxQuant rounds times to five digits, which leaves hundredths of a minute in a long run.
-SECONDS = 0.5
+TIME_TOLERANCE = 0.5
 #: An ion's mobility peak reaches about this far beyond its apex, as a share of it.
 MOBILITY_SLACK = 0.02
 
@@ -114,5 +114,7 @@ class Candidates:
         reach = ISOTOPE_STEP / np.abs(claims.charge)
         is_inside = (mz >= self.mz_lower[places] - reach) & (mz <= self.mz_upper[places] + reach)
         first, last = self.times
-        is_off = (claims.rt < first[places] - SECONDS) | (claims.rt > last[places] + SECONDS)
+        is_off = (claims.rt < first[places] - TIME_TOLERANCE) | (
+            claims.rt > last[places] + TIME_TOLERANCE
+        )
         return (places >= 0) & np.where(self.is_picked[places], is_same_ion, is_inside) & ~is_off

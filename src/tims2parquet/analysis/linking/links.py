@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.analysis.linking import matching
-from tims2parquet.analysis.linking.candidates import MOST_ISOTOPES, PPM, SECONDS, Candidates
+from tims2parquet.analysis.linking.candidates import MOST_ISOTOPES, PPM, TIME_TOLERANCE, Candidates
 from tims2parquet.analysis.linking.completion import completed
 from tims2parquet.analysis.linking.locating import METHODS, claims_of, located
 from tims2parquet.analysis.linking.runs import homonyms, runs_of
@@ -87,7 +87,7 @@ class Links:
         # A run may be a part of the one that was searched. Its other times say nothing against it.
         start, end = (candidates.run.row[name] or 0 for name in ("rt_lower", "rt_upper"))
         claims = claims_of(rows)
-        is_inside = ~((claims.rt < start - SECONDS) | (claims.rt > end + SECONDS))
+        is_inside = ~((claims.rt < start - TIME_TOLERANCE) | (claims.rt > end + TIME_TOLERANCE))
         count = (is_inside & is_tried & (claims.mz > 0)).sum()
         # In a replicate, some peptides are picked at the same time by chance.
         if count >= _ENOUGH_ROWS and 2 * (places != -1).sum() < count:

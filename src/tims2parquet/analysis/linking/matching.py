@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tims2parquet.analysis.linking.candidates import (
     MOBILITY_SLACK,
     PPM,
-    SECONDS,
+    TIME_TOLERANCE,
     Candidates,
     Claims,
     Places,
@@ -43,7 +43,7 @@ def by_values(candidates: Candidates, claims: Claims) -> Places:
         places = picked[ranges(begins[part].ravel(), counts[part].ravel())]
         first, last = candidates.times
         gaps = np.maximum(first[places] - claims.rt[rows], claims.rt[rows] - last[places])
-        rows, places, gaps = (values[gaps <= SECONDS] for values in (rows, places, gaps))
+        rows, places, gaps = (values[gaps <= TIME_TOLERANCE] for values in (rows, places, gaps))
         own, values = claims.take(rows), candidates.values
         fits = ~(np.abs(values["precursor_charge"][places] - np.abs(own.charge)) > 0)
         lower, upper = values["mobility_lower"][places], values["mobility_upper"][places]
@@ -79,7 +79,7 @@ def by_window(candidates: Candidates, claims: Claims) -> Places:
             gap = np.abs(times[nearest] - claims.rt[rows])
             # A window that holds the apex in mobility comes before one that holds only a flank.
             cost = gap + 1e6 * beyond
-            fits = (gap <= cycle + SECONDS) & (beyond <= MOBILITY_SLACK)
+            fits = (gap <= cycle + TIME_TOLERANCE) & (beyond <= MOBILITY_SLACK)
             np.minimum.at(best, rows[fits], cost[fits])
             is_best = fits & (cost == best[rows])
             result[rows[is_best]] = series[nearest[is_best]]

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tims2parquet.errors import QueryError
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import Table, open_table
-from tims2parquet.inputs.headings import find_roles, heading_key, role_of
+from tims2parquet.inputs.headings import Roles, find_roles, heading_key, role_of
+from tims2parquet.inputs.other_columns import Knowledge, refuse_unknown_filters
 from tims2parquet.inputs.search_results import markup
 from tims2parquet.inputs.search_results.alphadia import ALPHADIA
 from tims2parquet.inputs.search_results.comet import COMET
@@ -54,20 +58,30 @@ def open_list_or_results(source: Any) -> tuple[Table, Layout | None]:
     is_of_runs = "spectrum" in roles or {"run", "q_value"} <= roles.keys()
     if layout is None or (layout is PLAIN and (not is_of_runs or {"mz", "product_mz"} & {*roles})):
         return table, None
-    used = {column.place for columns in layout.roles(table.header).values() for column in columns}
+    _refuse_columns_of_lists(table, layout, roles)
+    return table, layout
+
+
+def _refuse_columns_of_lists(table: Table, layout: Layout, roles: Roles) -> None:
+    """Refuse what a user has added to a result, and what its targets would not follow."""
+    own = layout.roles(table.header)
+    used = {column.place for columns in own.values() for column in columns}
     for role, columns in roles.items():
         for column in (each for each in columns if each.place not in used):
             is_window = role.startswith(("rt_", "mobility_")) and role != "mobility_unit"
             # An engine's own bounds, such as RT.Start, are those of the peak that it found.
             is_window &= layout is PLAIN or any(word in column.key for word in _WINDOW_WORDS)
-            is_own = layout is SAVED and role == "label"
-            if is_window or (role in _LIST_ROLES and not is_own):
+            is_applied = layout is SAVED and role in ("label", "adduct")
+            if is_window or (role in _LIST_ROLES and not is_applied):
                 raise QueryError(
                     f"{table.name} is a search result, whose rows become one target for each "
                     f"precursor, so its column {column.heading!r} cannot be applied. Remove that "
                     "column, or make a list with a row for each target and without runs or spectra."
                 )
-    return table, layout
+    for batch in table.batches() if layout is PLAIN else ():
+        cells, every = Cells(table, batch, roles | own), np.ones(len(batch), np.bool_)
+        is_computed = ~cells.has("calculated_mz") & ~cells.has("calculated_mass")
+        refuse_unknown_filters(cells, Knowledge(is_computed, ~every, every, every))
 
 
 def _layout_of(header: Sequence[str]) -> Layout | None:

@@ -15,7 +15,7 @@ from tims2parquet.core.row_files import RowFile
 from tims2parquet.core.schema import build_table
 from tims2parquet.core.threads import read_ahead
 from tims2parquet.inputs import labels
-from tims2parquet.inputs.columns import Cells, Flags, Floats, charge_of, is_filled, matches
+from tims2parquet.inputs.columns import TOTALS, Cells, Flags, Floats, charge_of, is_filled, matches
 from tims2parquet.inputs.confidence import decoys_in, is_confident
 from tims2parquet.inputs.files import Table
 from tims2parquet.inputs.headings import Roles
@@ -237,6 +237,7 @@ class _Reader:
     ) -> tuple[pa.Array, Floats, NDArray[np.int64]]:
         typed = cells.words("peptide")
         cells.refuse(~is_filled(typed), "the peptide is missing. Fill it in, or remove the row.")
+        cells.refuse(matches(typed, TOTALS), "this looks like a row of totals. Remove it.")
         texts = [typed, cells.words("modifications"), cells.words("sites"), label]
         texts.append(derived.get("is_partial") or cells.text("is_partial"))
         texts.append(arrow(stated.round(4)).cast(_TEXT).fill_null(scalar("")))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from tims2parquet.inputs.headings import SECONDS
+from tims2parquet.inputs.headings import SECONDS_IN
 from tims2parquet.inputs.peptides import with_modifications
 
 Row = dict[str, str]
@@ -85,7 +85,7 @@ def _parameters(element: Element) -> Row:
         if term.get("accession") in _TIME_TERMS:
             unit = _TIME_UNITS.get(term.get("unitAccession", ""), term.get("unitName", ""))
             # Programs that state no unit mean minutes or seconds, and only the run can tell which.
-            name = "rt" if unit.lower() in SECONDS else "time_without_unit"
-            value = repr(float(value) * SECONDS.get(unit.lower(), 1))
+            name = "rt" if unit.lower() in SECONDS_IN else "time_without_unit"
+            value = repr(float(value) * SECONDS_IN.get(unit.lower(), 1))
         row[_OUR_NAMES.get(name, name)] = value
     return row
