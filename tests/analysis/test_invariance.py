@@ -26,6 +26,7 @@ UNRELATED = {
     "Precursor.Id": "x",
     "wells": "1,2",
     "area": 1.5,
+    "sequence": 3,
 }
 WRITERS = {
     "csv": lambda rows, path: rows.to_csv(path, index=False),
@@ -92,7 +93,8 @@ def test_a_list_in_any_order_form_and_company(mixed, listed, tmp_path_factory, s
     (run, rows, due), random = listed, np.random.default_rng(seed)
     # Some are the same ions at other times, and their shared name must not regroup the others.
     others = rows.sample(4, random_state=random).assign(name="other", rt=random.uniform(1, 40))
-    rows = pd.concat([rows, others]).sample(frac=1, random_state=random)
+    twice = rows.sample(3, random_state=random).assign(name="again")
+    rows = pd.concat([rows, others, twice]).sample(frac=1, random_state=random)
     rows = rows.assign(**{k: v for k, v in UNRELATED.items() if random.random() < 0.6})
     paths, cut = [], random.integers(1, len(rows))
     for part in (rows[:cut], rows[cut:]):

@@ -27,13 +27,18 @@ def close(mz):
     ("adducts", "mz", "sign"),
     [
         ("[M+OAc]- [M+AcO]- [M+Ac]- [M+Ac-H]- [M+Hac-H]- [M+CH3COO]- M+Acetate", 818.5917, -1),
-        ("[M+FA-H]- [M+FA]- [M+HCOO]- [M+HCOOH-H]- [M+For]- (M+HCOO)- [M+FA-H]-1", 804.5760, -1),
+        (
+            "[M+FA-H]- [M+FA]- [M+HCOO]- [M+HCOOH-H]- [M+For]- (M+HCOO)- [M+FA-H]-1 M+FA-H",
+            804.5760,
+            -1,
+        ),
         ("[M+H]+ M+H [M+H] [M+H]1+ [M+H]+1 (M+H)+ MH+ M+H+ [M+H+]", 760.5851, 1),
         ("[M+NH4]+ M+NH4+ [M+NH3+H]+", 777.6116, 1),
         ("[M+H-H2O]+ [M-H2O+H]+ (M+H)+[-H2O]", 742.5745, 1),
         ("[M+2H]2+ [M+2H]+2 [M+2H]++ M+2H M+2H2+", 380.7962, 1),
         ("[M+2Na-H]+ [M+Na2-H]+", 804.5490, 1),
         ("[M]+ [M]+. [M+] M+ M*+ [Cat]+", 759.5773, 1),
+        ("[M+(37Cl)]- M+(37Cl)", 796.5443, -1),
         ("[M-CH3]-", 744.5549, -1),
         ("[M+TFA-H]- [M+TFA]-", 872.5634, -1),
         ("[2M+Na]+", 1542.1448, 1),
@@ -53,6 +58,11 @@ def test_adducts(adducts, mz, sign):
 )
 def test_isotopes_in_a_formula(formula):
     assert ion(formula=formula, adduct="[M-H]-", **{"Label Type": "heavy"})[0] == close(185.07624)
+
+
+def test_an_adduct_without_a_sign_tells_the_polarity_of_a_stated_mz():
+    signs = [ion(mz=500, adduct=each)[2] for each in ("[M-H]", "M+Hac-H", "[M+NH4]", "[M+?]+", "?")]
+    assert signs == [-1, -1, 1, 1, 0]
 
 
 def test_formulas_that_look_like_something_else():
@@ -76,6 +86,7 @@ def test_formulas_that_look_like_something_else():
         ("PECM[+22.0]K", 15.994915 + 5 * 1.003355 + 0.997035),
         ("PE[Cation:Fe[II]]CMK PE(Cation:Fe[II])CMK", 53.919289),
         ("PECMK[Glycan:HexNAc2Hex] {Glycan:HexNAc2Hex1}PECMK", 2 * 203.079373 + 162.052823),
+        ("PECMK[+16] PECMK[+16.0]", 15.994915),
         ("<15N>PECMK", 6 * 0.997035),
     ],
 )
@@ -169,6 +180,18 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (LIPID | {"adduct": "[M+THF+H]+"}, "is no adduct"),
         (LIPID | {"adduct": "[M+Pr]-"}, "is no adduct"),
         (LIPID | {"adduct": "[M+2]"}, "is no adduct"),
+        (LIPID | {"adduct": "[M+37Cl]-"}, "is no adduct"),
+        (LIPID | {"adduct": "[M+H-H20]+"}, "is no adduct"),
+        (LIPID | {"adduct": "[M50C13+H]+"}, "needs more C"),
+        (LIPID | {"loss": "SO3"}, "needs more S"),
+        (LIPID | {"Precursor type": "[M+Na]+"}, "do not agree"),
+        (PEPTIDE | {"z": 3}, "do not agree"),
+        (PEPTIDE | {"Transition": "y4"}, "'Transition', which looks like"),
+        (PEPTIDE | {"type": "heavy"}, "'type', which looks like"),
+        (PEPTIDE | {"Precursor.Id": "PEC(UniMod:4)MK2"}, "'Precursor.Id', which looks like"),
+        (PEPTIDE | {"channel": 8}, "which atoms are heavy"),
+        (PEPTIDE | {"peptide": "PEN[HexNAc]K", "fragment": "Y1"}, "ion of a glycan"),
+        (PEPTIDE | {"peptide": "PS[Phospho#g]T[#g]K", "fragment": "y2"}, "where a modification"),
         (LIPID | {"charge": 2}, "charge contradicts"),
         (LIPID | {"formula": "C" + "9" * 400}, "is no formula"),
         (LIPID | {"formula": "CH3COO-1"}, "negative count"),

@@ -151,7 +151,19 @@ def test_units_of_tolerances(read):
 @pytest.mark.parametrize("program", ["", ",Molecule List Name", ",Precursor.Id", ",MS1 Res"])
 @pytest.mark.parametrize(
     "heading",
-    ["RT offset", "iRT", "CCS", "run", "extraction window", "fragment mass", "Mass accuracy (ppm)"],
+    [
+        "RT offset",
+        "iRT",
+        "CCS",
+        "run",
+        "extraction window",
+        "fragment mass",
+        "Mass accuracy (ppm)",
+        "rtmed",
+        "t_R (min)",
+        "mzmin",
+        "mz_max",
+    ],
 )
 def test_a_filter_that_cannot_be_applied_is_refused_in_any_list(read, program, heading):
     with pytest.raises(t2p.QueryError, match="line 3: there is a value for"):
@@ -195,3 +207,29 @@ def test_thousands_beside_a_decimal_mark(read):
 @pytest.mark.filterwarnings("error")
 def test_the_protein_rev_is_no_decoy(read):
     assert len(read("peptide,protein\nAK/2,REV_HV1H2\nAR/2,Rev-erb").mz) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("mz,IM,mobility tolerance (%)\n5,1,0.05", "looks like a fraction"),
+        ("mz,rt (min),rt_lower,rt_upper\n5,2,1.8,2.1", "outside its own bounds"),
+    ],
+)
+def test_a_window_in_the_wrong_unit_is_refused(read, text, message):
+    with pytest.raises(t2p.QueryError, match=message):
+        read(text)
+
+
+def test_a_rows_mobility_comes_before_that_of_the_command(read):
+    assert read("mz,IM\n5,1\n6,", mobility=(0.5, 2)).mobility.tolist() == [[0.97, 1.03], [0.5, 2]]
+
+
+def test_the_row_names_of_r(read):
+    assert read('"mz"\t"name"\n"7"\t500\t"a"\n"9"\t600\t"b"').mz.tolist() == [500, 600]
+
+
+def test_a_column_of_numbers_and_words():
+    rows = [{"mz": 5, "rt": 1.5, "well": 12}, {"mz": 6, "rt": "135 s", "well": "A1"}]
+    for source in (rows, pd.DataFrame(rows)):
+        assert read_targets(source, XicOptions(rt_unit="min")).expected_rt.tolist() == [90, 135]

@@ -90,7 +90,17 @@ def _atom(found: re.Match[str]) -> tuple[Atom, int]:
 def mass_of(atoms: Mapping[Atom, int]) -> float:
     """Return the monoisotopic mass of some atoms, whatever their order."""
     isotopes = mass_tables().nist_mass
-    return sum(isotopes[symbol][number][0] * n for (symbol, number), n in sorted(atoms.items()))
+    return sum(
+        isotopes[symbol][number][0] * n for (symbol, number), n in sorted(atoms.items()) if n
+    )
+
+
+def elements_of(atoms: Atoms) -> Counter[str]:
+    """Count the atoms of each element, whatever their isotopes."""
+    elements = Counter[str]()
+    for (symbol, _), count in atoms.items():
+        elements[symbol] += count
+    return elements
 
 
 def formula_mass(formula: str) -> float:

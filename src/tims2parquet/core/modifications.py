@@ -38,10 +38,11 @@ _SUGAR = re.compile(rf"({'|'.join(_SUGARS)})\(?(\d{{0,3}})\)? ?")
 _USUAL = {
     "C": "Carbamidomethyl Carboxymethyl Methylthio Propionamide Nethylmaleimide Trioxidation "
     "Pyro-carbamidomethyl",
-    "MWPH": "Oxidation Dioxidation",
+    "MWPHK": "Oxidation Dioxidation",
     "STYH": "Phospho",
     "NQR": "Deamidated",
     "NST": "HexNAc",
+    "N": "Deamidated:18O(1)",
     "Q": "Gln->pyro-Glu",
     "E": "Glu->pyro-Glu",
     "K": "GG Trimethyl Succinyl Label:2H(4)",
@@ -142,8 +143,8 @@ def _usual(sites: str) -> list[list[Modification]]:
         [_unimod()[name.casefold()] for at in _USUAL if site in at for name in _USUAL[at].split()]
         for site in sites
     ]
-    kinds += [_full_labels(site) for site in sites if site.isalpha()]
-    return [
+    kinds += [_usual_labels(site) for site in sites if site.isalpha()]
+    levels = [
         [
             Modification(sum(each.mass for each in parts), any(each.is_label for each in parts))
             for chosen in combinations(kinds, count)
@@ -151,13 +152,20 @@ def _usual(sites: str) -> list[list[Modification]]:
         ]
         for count in (1, 2, 3)
     ]
+    # In a sum, these rarer labels would explain almost any mass by chance.
+    levels[0] += [_label(site, atoms) for site in filter(str.isalpha, sites) for atoms in "CN"]
+    return levels
 
 
-def _full_labels(residue: str) -> list[Modification]:
+def _usual_labels(residue: str) -> list[Modification]:
+    return [_label(residue, atoms) for atoms in (("CN", "C") if residue in "KR" else ("CN",))]
+
+
+def _label(residue: str, elements: str) -> Modification:
+    """Return the label in which all of a residue's carbon, nitrogen or both are heavy."""
     atoms = formulas.mass_tables().std_aa_comp.get(residue, {})
-    carbon = atoms.get("C", 0) * formulas.label_mass("C", 13)
-    nitrogen = atoms.get("N", 0) * formulas.label_mass("N", 15)
-    return [Modification(mass, True) for mass in (carbon, nitrogen, carbon + nitrogen) if mass]
+    steps = {"C": formulas.label_mass("C", 13), "N": formulas.label_mass("N", 15)}
+    return Modification(sum(atoms.get(each, 0) * steps[each] for each in elements), True)
 
 
 def _vocabulary(name: str) -> bytes:

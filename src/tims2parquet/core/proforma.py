@@ -4,6 +4,7 @@ Each function raises `ValueError` with a cause that can follow the name of a cel
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -34,6 +35,7 @@ _PEPTIDE = re.compile(
 )
 _CHAIN_PIECE = re.compile(rf"[A-Z]+|\(\??|\)|\?|{TAG}")
 _RULE = re.compile(rf"<(?:(\d+[A-Z][a-z]?|D)|({TAG})@([^>]*))>")
+_GROUP = re.compile(r"#(\w+)")
 _UNPLACED = re.compile(rf"\{{([^}}]*)\}}|({TAG})(?:\^(\d+))?")
 _BRACKETS = re.compile(rf"{TAG}|\{{[^}}]*\}}|\(((?:[^()]|\([^()]*\))*)\)")
 _RANGE = re.compile(rf"\(\?|\((?:[A-Z]|{TAG})+\)\[")
@@ -159,14 +161,18 @@ def _shift(begin: int, end: int, sites: str, tag: str) -> Shift:
 
 
 def _chain_shifts(chain: str, residues: str) -> list[Shift]:
-    shifts, end, begin = [], 0, 0
+    shifts: list[Shift] = []
+    begin = end = 0
     opened: int | None = None
+    groups = defaultdict(list)
     for piece in _CHAIN_PIECE.findall(chain):
         if piece[0] == "[" and end > begin:
             is_range = end > begin + 1
             sites = (
                 "".join(sorted({*residues[begin:end]})) if is_range else sites_at(residues, begin)
             )
+            for group in _GROUP.findall(piece):
+                groups[group].append(len(shifts))
             shifts.append(_shift(begin, end, sites, piece))
         elif piece[0] == "(" and opened is None:
             opened = begin = end
@@ -179,6 +185,11 @@ def _chain_shifts(chain: str, residues: str) -> list[Shift]:
             raise ValueError(_NO_PEPTIDE)
     if opened is not None:
         raise ValueError(_NO_PEPTIDE)
+    # A modification that is marked like #g1 may lie at any of the sites with that mark.
+    for members in groups.values():
+        begin, end = shifts[members[0]].begin, shifts[members[-1]].end
+        for place in members:
+            shifts[place] = shifts[place]._replace(begin=begin, end=end)
     return shifts
 
 
@@ -209,3 +220,19 @@ def _rule_shifts(rules: str, residues: str, written: list[Shift]) -> list[Shift]
         step = formulas.label_mass(symbol, number)
         shifts += [Shift(k, k + 1, "", Modification(n * step, True)) for k, n in enumerate(counts)]
     return shifts
+
+
+def spelling_free_key(text: str) -> str:
+    """Return a text that is the same for all spellings of a peptide.
+
+    Modifications that differ by less than about 0.1 Da can share a key.
+    """
+    try:
+        peptide = parse(text)
+    except ValueError:
+        return text
+    masses: defaultdict[tuple[int, int], float] = defaultdict(float)
+    for shift in peptide.shifts:
+        masses[shift.begin, shift.end] += shift.modification.mass
+    shifts = (f"{place}{mass:+.1f}" for place, mass in sorted(masses.items()) if round(mass, 1))
+    return peptide.residues + "".join(shifts)

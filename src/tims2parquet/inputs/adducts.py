@@ -4,6 +4,7 @@ Each function raises `ValueError` with a cause that can follow the name of a cel
 """
 
 import re
+from collections import Counter
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
@@ -35,7 +36,7 @@ _NICKNAMES = {
 }
 #: Only these elements are believed in an adduct, so that an unknown nickname is not weighed.
 _ELEMENTS = re.compile("[HCNOSPFIBK]|Cl|Br|Si|Li|Na|Rb|Cs|Ag|Mg|Ca|Sr|Ba|Al|Mn|Fe|Co|Ni|Cu|Zn")
-_CHARGES = dict.fromkeys(["H", "D", "Li", "Na", "K", "Rb", "Cs", "Ag", "NH4"], 1)
+_CHARGES = dict.fromkeys(["H", "Li", "Na", "K", "Rb", "Cs", "Ag", "NH4"], 1)
 _CHARGES |= dict.fromkeys(["Mg", "Ca", "Sr", "Ba", "Zn"], 2)
 _CHARGES |= dict.fromkeys(["F", "Cl", "Br", "I", "OH", "NO3", _FORMATE, _ACETATE, "C2F3O2"], -1)
 #: Skyline writes how many atoms of the molecule are heavy, as in [M6C13+H].
@@ -57,6 +58,9 @@ class Adduct(NamedTuple):
     charge: int
     #: What an isotope label adds to each molecule.
     label_mass: float
+    #: How many atoms of each element it adds or takes away, and how many its label replaces.
+    elements: tuple[tuple[str, int], ...] = ()
+    labelled: tuple[tuple[str, int], ...] = ()
 
     def mz(self, mass: float) -> float:
         """Return the m/z of this ion of a neutral molecule."""
@@ -107,10 +111,12 @@ def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduc
     """List what an adduct can mean, each with whether its parts carry its charge."""
     if not (found := _ADDUCT.fullmatch(body)):
         return []
-    label = float(found["offset"] or found["gain"] or 0)
+    label, labelled = float(found["offset"] or found["gain"] or 0), Counter[str]()
+    molecules = int(found["count"] or 1)
     for count, isotope in re.findall(_ISOTOPE, found["isotopes"] or ""):
         symbol, number = re.findall(r"\D+|\d+", {"D": "H2", "T": "H3"}.get(isotope, isotope))
         label += int(count or 1) * formulas.label_mass(symbol, int(number))
+        labelled[symbol] += int(count or 1)
     parts = [
         [(int(sign + (count or "1")), each) for each in _NICKNAMES.get(name.lower(), (name,))]
         for sign, count, name in _PART.findall(found["parts"])
@@ -118,29 +124,48 @@ def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduc
     readings = []
     for chosen in product(*parts) if len(parts) <= 8 else ():
         try:
-            weighed = [(count, *_weighed(formula)) for count, formula in chosen]
+            atoms = [(count, _atoms_of_part(count, formula)) for count, formula in chosen]
         except ValueError:
             return []
-        carried = sum(count * charge for count, _, charge in weighed)
+        carried = sum(count * _usual_charge(formula) for count, formula in chosen)
         charge = own_charge or carried or other_charge
-        added = sum(count * mass for count, mass, _ in weighed) - charge * ELECTRON
-        adduct = Adduct(int(found["count"] or 1), added, charge, label)
+        net = Counter[formulas.Atom]()
+        for count, own in atoms:
+            net.update({atom: count * n for atom, n in own.items()})
+        elements = tuple(sorted(item for item in formulas.elements_of(net).items() if item[1]))
+        added = formulas.mass_of(net) - charge * ELECTRON
+        adduct = Adduct(molecules, added, charge, label, elements, tuple(labelled.items()))
+        # Where no charge is written, an acid's name is the acid, unless only its anion gives one.
+        if carried and not own_charge:
+            return [(adduct, True)]
         readings.append((adduct, bool(carried) and carried == charge))
     return readings
 
 
-def _weighed(formula: str) -> tuple[float, int]:
-    """Return the mass and the usual charge of a part of an adduct."""
+def _atoms_of_part(count: int, formula: str) -> formulas.Atoms:
     atoms = formulas.atoms_of(formula)
-    if not all(_ELEMENTS.fullmatch(symbol) and number != 3 for symbol, number in atoms):
+    is_known = all(_ELEMENTS.fullmatch(symbol) and number != 3 for symbol, number in atoms)
+    # In [M+37Cl]- the number is an isotope's, and H20 is water with a slip of the finger.
+    is_isotope = abs(count) > 5 and atoms.total() == 1 and formula != "H"
+    if not is_known or is_isotope or re.fullmatch(r"H\d\d+", formula):
         raise ValueError(_NO_ADDUCT)
-    charges = (own for known, own in _CHARGES.items() if formulas.atoms_of(known) == atoms)
+    return atoms
+
+
+def _usual_charge(formula: str) -> int:
     # In [M+Na2-H]+, the count follows the atom.
-    alkali = re.fullmatch(r"(?:Li|Na|K)(\d)", formula)
-    return formulas.mass_of(atoms), int(alkali[1]) if alkali else next(charges, 0)
+    if alkali := re.fullmatch(r"(?:Li|Na|K)(\d)", formula):
+        return int(alkali[1])
+    elements = formulas.elements_of(formulas.atoms_of(formula))
+    fitting = (key for key in _CHARGES if formulas.elements_of(formulas.atoms_of(key)) == elements)
+    return _CHARGES.get(next(fitting, ""), 0)
 
 
 def sign_of(text: str) -> int:
-    """Return the sign that an adduct ends with, or 0. The adduct need not be one that we know."""
-    found = re.search(r"([+\-\u2212\u2013])(?:(?<=[\])].)\d+)?[\s.*•·\]]*$", text)
-    return 0 if not found else 1 if found[1] == "+" else -1
+    """Return the sign of an adduct's charge, or 0. One that ends in its sign may be unknown."""
+    if found := re.search(r"([+\-\u2212\u2013])(?:(?<=[\])].)\d+)?[\s.*•·\]]*$", text):
+        return 1 if found[1] == "+" else -1
+    try:
+        return 0 if not text else 1 if read_adduct(text).charge > 0 else -1
+    except ValueError:
+        return 0

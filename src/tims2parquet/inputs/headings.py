@@ -27,7 +27,7 @@ HEADINGS = {
         "name": "name target transition id externalid",
         "compound": "compound compoundname moleculename molecule analyte precursorname",
         "mz": "mz targetmz massmz averagemz rowmz mzmeas",
-        "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention",
+        "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention precmz",
         "product_mz": "productmz product production fragmentmz q3 q3mz daughtermz daughterion",
         "formula": "moleculeformula molecularformula formula chemicalformula sumformula "
         "precursorformula",
@@ -41,21 +41,21 @@ HEADINGS = {
         "modifications": "assignedmodifications modifications modification mods",
         "sites": "modsites",
         "charge": "precursorcharge charge z chargestate",
-        "label": "isotopelabeltype labeltype isotopelabel labelingstate",
-        # These headings often mean something else, so only a word such as "heavy" counts there.
-        "label_hint": "label channel",
+        "label": "isotopelabeltype labeltype isotopelabel labelingstate channel",
+        # This heading often means something else, so only a word such as "heavy" counts there.
+        "label_hint": "label",
         "fragment": "fragmention ionname productname fragment",
-        "fragment_type": "fragmenttype fragmentiontype",
-        "fragment_number": "fragmentseriesnumber fragmentnumber fragmentionordinal",
-        "product_charge": "productcharge fragmentcharge",
+        "fragment_type": "fragmenttype fragmentiontype frgtype",
+        "fragment_number": "fragmentseriesnumber fragmentnumber fragmentionordinal frgnum",
+        "product_charge": "productcharge fragmentcharge frgz",
         "product_formula": "productformula productneutralformula fragmentformula",
         "product_adduct": "productadduct fragmentadduct",
-        "loss": "lossneutralmass productneutralloss neutralloss fragmentlosstype losses loss",
+        "loss": "lossneutralmass productneutralloss neutralloss fragmentlosstype losses loss nl",
         "ppm": "ppm ppmtolerance",
         "da": "da",
-        "mz_tolerance": "mztolerance mztol masstolerance tolerance",
+        "mz_tolerance": "mztolerance mztol masstolerance tolerance deltamz",
         "polarity": "polarity ionmode ionpolarity ionizationmode ionisationmode",
-        "ms_level": "mslevel",
+        "ms_level": "mslevel msorder",
         "collision_energy": "explicitcollisionenergy collisionenergy ce precursorce",
         "rt": f"{_AXES['rt']} averagert rowretentiontime bestretentiontime trrecalibrated "
         "normalizedretentiontime",
@@ -77,6 +77,8 @@ HEADINGS = {
     for axis, axes in _AXES.items()
     for part, words in _PARTS.items()
 }
+HEADINGS["rt_lower"].append("tstart")
+HEADINGS["rt_upper"].append("tstop")
 ROLE_OF = {key: role for role, keys in HEADINGS.items() for key in keys}
 
 _UNITS_OF_WINDOWS = {*SECONDS_IN, "ppm", "mda", "ms", "%"}
@@ -102,7 +104,7 @@ Roles = dict[str, list[Column]]
 
 def heading_key(heading: str) -> str:
     """Return what is left of a heading without its letter case, spaces and punctuation."""
-    return re.sub(r"[^\w%]|_", "", heading.casefold())
+    return re.sub(r"[^\w%]|_", "", heading.casefold().replace("δ", "delta"))
 
 
 def without_unit(heading: str) -> tuple[str, str]:

@@ -4,7 +4,8 @@ Each function raises `ValueError` with the cause and the remedy.
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import combinations_with_replacement
 from typing import NamedTuple
@@ -26,6 +27,8 @@ _FRAGMENT = re.compile(
     r"(?: ?(?P<signs>\++)|[\^+](?P<after>\d)\+?|[ (](?P<before>\d)\+\)?)?"
 )
 _USUAL_LOSSES = ("H2O", "NH3", "H3PO4", "HPO3", "CH4OS", "CO")
+#: In Da. No modification that is lighter is a sugar.
+_SUGAR = 130
 _NO_LOSS = r"(?i)|no ?loss|0[.,]?0*"
 #: In Da. People round an m/z to one decimal, and no usual modification is lighter than this.
 _ROUNDING_OF_TYPED_MASSES = 0.4
@@ -57,6 +60,8 @@ class Precursor(NamedTuple):
     mass: float
     #: In ProForma, or "" for a formula.
     peptide: str
+    #: Of a formula.
+    atoms: formulas.Atoms | None = None
 
     @property
     def mz(self) -> float:
@@ -104,7 +109,17 @@ def _of_formula(row: Description, charge: int) -> tuple[Precursor, Callable[[], 
     if attached and _adduct(attached, charge) != adduct:
         raise ValueError("the formula has another adduct than its row. Keep one")
     atoms = _atoms("formula", formula)
-    return Precursor(adduct, formulas.mass_of(atoms), ""), lambda: formulas.has_heavy_atoms(atoms)
+    lost = ((symbol, -n / adduct.molecules) for symbol, n in adduct.elements)
+    _require_atoms(atoms, [*lost, *adduct.labelled], "adduct")
+    return Precursor(adduct, formulas.mass_of(atoms), "", atoms), lambda: formulas.has_heavy_atoms(
+        atoms
+    )
+
+
+def _require_atoms(atoms: formulas.Atoms, needed: Iterable[tuple[str, float]], what: str) -> None:
+    elements = formulas.elements_of(atoms)
+    if lacking := next((symbol for symbol, count in needed if elements[symbol] < count), None):
+        raise ValueError(f"the {what} needs more {lacking} than the formula has. Correct one")
 
 
 def _adduct(text: str, charge: int) -> Adduct:
@@ -138,7 +153,7 @@ def _of_peptide(
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
             missing = (stated_mz - adduct.mz(parse(spelled).mass)) * abs(adduct.charge)
             if abs(missing) > _ROUNDING_OF_TYPED_MASSES:
-                spelled = labels.with_missing_mass(spelled, missing, 0.02)
+                spelled = labels.with_missing_mass(spelled, [missing], 0.02)
         peptide = parse(spelled)
         if peptide.vague_mass is not None:
             raise ValueError(
@@ -205,12 +220,19 @@ def fragment_mz(row: Description, stated_mz: float | None) -> float:
     adduct = _adduct(row.product_adduct, charge) if row.product_adduct else precursor.adduct
     if abs(charge) not in (0, abs(adduct.charge)):
         raise ValueError("the product's charge needs its adduct. Add a column product adduct")
+    if precursor.atoms and re.fullmatch(r"[A-Z]\w*", row.loss):
+        lost = formulas.elements_of(_atoms("loss", row.loss))
+        # The adduct's own atoms may leave too, as ammonia does from [M+NH4]+.
+        added = Counter(dict(adduct.elements))
+        _require_atoms(precursor.atoms, (lost - added).items(), "loss")
     return adduct.mz(precursor.mass - _loss_mass(row.loss, 2) / adduct.molecules)
 
 
 def _peptide_fragment_mz(row: Description, found: re.Match[str], precursor: Precursor) -> float:
     peptide: Peptide = parse(precursor.peptide)
     series, length = found["series"].lower(), int(found["length"] or 0)
+    if found["series"] in "BY" and any(each.modification.mass > _SUGAR for each in peptide.shifts):
+        raise ValueError("a capital B or Y may be an ion of a glycan. Give its m/z, or write y")
     if series == "precursor":
         mass, usual_charge = precursor.mass, abs(precursor.adduct.charge)
     elif not 0 < length < len(peptide.residues):

@@ -1,5 +1,6 @@
 """Which ion each row of a target list stands for."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import arrow
 from tims2parquet.core.chemistry import ISOTOPE_STEP
+from tims2parquet.core.formulas import formula_mass
 from tims2parquet.inputs import ion_descriptions as described
 from tims2parquet.inputs.adducts import read_adduct, sign_of
 from tims2parquet.inputs.columns import Cells, Flags, Floats, charge_of, matches
@@ -17,6 +19,13 @@ from tims2parquet.inputs.messages import quoted
 from tims2parquet.inputs.xic_options import POLARITIES
 
 _OF_FRAGMENTS = ("fragment", "fragment_type", "fragment_number", "product_formula", "loss")
+#: What the cells of a role mean, for comparing two columns of that role.
+_COMPARED: dict[str, Callable[[str], object]] = {
+    **dict.fromkeys(["charge", "product_charge"], lambda word: abs(charge_of(word))),
+    **dict.fromkeys(["adduct", "product_adduct"], read_adduct),
+    **dict.fromkeys(["formula", "product_formula"], formula_mass),
+    "label": is_heavy,
+}
 
 
 class Ions(NamedTuple):
@@ -62,12 +71,26 @@ def read_ions(cells: Cells) -> Ions:
     cells.refuse((parent <= 0) | (product <= 0), "the m/z is not above 0. Correct the row.")
     is_survey = np.isnan(product) | matches(cells.text("fragment"), described.PRECURSOR_AS_FRAGMENT)
     mz = np.where(np.isnan(product), parent, product)
-    return Ions(
-        mz,
-        np.where(is_survey, np.nan, parent),
-        _polarities(cells, signs),
-        ~(stated == mz[:, None]).any(axis=1) | ~(stated == parent[:, None]).any(axis=1),
-    )
+    is_computed = ~(stated == mz[:, None]).any(axis=1) | ~(stated == parent[:, None]).any(axis=1)
+    for role, meaning in _COMPARED.items():
+        _require_agreement(cells, role, meaning, is_computed)
+    return Ions(mz, np.where(is_survey, np.nan, parent), _polarities(cells, signs), is_computed)
+
+
+def _require_agreement(
+    cells: Cells, role: str, meaning: Callable[[str], object], rows: Flags
+) -> None:
+    """Refuse a row in which two columns of one role say different things."""
+
+    def compare(*words: str) -> None:
+        with suppress(ValueError):
+            if len({*words} - {""}) < 2 or len({meaning(word) for word in words if word}) < 2:
+                return
+        headings = " and ".join(column.heading for column in cells.roles[role])
+        raise ValueError(f"{headings} do not agree. Correct one, or remove a column")
+
+    if len(columns := cells.roles.get(role, ())) > 1:
+        cells.meanings([cells.words_at(column.place) for column in columns], compare, rows)
 
 
 def _described_ion(*cells: str) -> tuple[float, float, int]:

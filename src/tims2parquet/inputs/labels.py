@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -16,9 +16,10 @@ from tims2parquet.core.proforma import TAG
 Scheme = Mapping[str, str]
 
 _LIGHT = {"", "0", "l", "light", "unlabeled", "unlabelled", "native", "false", "no", "endogenous"}
+_LIGHT |= {"d0", "m+0", "+0"}
 _HEAVY = re.compile(
     r"(?i)^[hm]$|heavy|medium|^labell?ed|\bsil(ac)?\b|13c|15n|18o|\b(c13|n15|2h|d\d)|(k|lys)[468]"
-    r"|(r|arg)(6|10)"
+    r"|(r|arg)(6|10)|^m?\+\d|aqua|deuter"
 )
 _LYSINES = {4: "Label:2H(4)", 6: "Label:13C(6)", 8: "Label:13C(6)15N(2)"}
 _ARGININES = {6: "Label:13C(6)", 10: "Label:13C(6)15N(4)"}
@@ -52,7 +53,7 @@ def is_heavy(label: str) -> bool:
 
 def sounds_heavy(word: str) -> bool:
     """Tell whether a cell that could be any remark names a heavy label."""
-    return bool(_HEAVY.search(word))
+    return is_heavy(word) and bool(_HEAVY.search(word))
 
 
 @cache
@@ -72,26 +73,22 @@ def _combined(first: Scheme, second: Scheme) -> Scheme:
 
 
 @cache
-def _scheme_masses() -> NDArray[np.float64]:
+def _scheme_masses(only_labels: bool) -> NDArray[np.float64]:
     """Return what each scheme adds to each site."""
-    return np.array(
-        [
-            [
-                sum(modification(name).mass for name in scheme[site].split("]["))
-                if site in scheme
-                else 0.0
-                for site in _SITES + N_TERMINUS
-            ]
-            for scheme in schemes()
-        ]
-    )
+
+    def mass(names: str) -> float:
+        parts = map(modification, filter(None, names.split("][")))
+        return sum(each.mass for each in parts if each.is_label or not only_labels)
+
+    sites = _SITES + N_TERMINUS
+    return np.array([[mass(scheme.get(site, "")) for site in sites] for scheme in schemes()])
 
 
-def added_masses(peptide: str) -> NDArray[np.float64]:
-    """Return the mass that each of the `schemes` would add to a peptide."""
+def added_masses(peptide: str, only_labels: bool = False) -> NDArray[np.float64]:
+    """Return the mass that each of the `schemes`, or only its isotope label, adds to a peptide."""
     counts = Counter(letter for letter, tags in _RESIDUE.findall(peptide) if _is_free(letter, tags))
     counts[N_TERMINUS] = not peptide.startswith("[")
-    return _scheme_masses() @ [counts[site] for site in _SITES + N_TERMINUS]
+    return _scheme_masses(only_labels) @ [counts[site] for site in _SITES + N_TERMINUS]
 
 
 def _is_free(letter: str, tags: str) -> bool:
@@ -110,12 +107,15 @@ def with_scheme(peptide: str, scheme: Scheme) -> str:
     return (f"[{scheme[N_TERMINUS]}]-" if is_open else "") + _RESIDUE.sub(tagged, peptide)
 
 
-def with_missing_mass(peptide: str, missing: float, tolerance: float) -> str:
-    """Add the scheme that weighs what a peptide lacks, if there is one."""
+def with_missing_mass(peptide: str, readings: Sequence[float], tolerance: float) -> str:
+    """Add the scheme that weighs what a peptide lacks, if there is one.
+
+    Where the missing mass has several `readings`, the one with the likelier scheme is taken.
+    """
     # Rounding lets the likelier of two schemes win that differ only by errors of arithmetic.
-    errors = np.abs(added_masses(peptide) - missing).round(5)
-    best = int(errors.argmin())
-    return with_scheme(peptide, schemes()[best]) if errors[best] <= tolerance else peptide
+    errors = np.abs(added_masses(peptide) - np.array(readings)[:, None]).round(5)
+    fitting = [int(each.argmin()) for each in errors if each.min() <= tolerance]
+    return with_scheme(peptide, schemes()[min(fitting)]) if fitting else peptide
 
 
 def channel_in(peptide: str) -> str:

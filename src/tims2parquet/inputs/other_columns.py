@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tims2parquet.inputs.columns import Cells, Flags, is_filled, matches
-from tims2parquet.inputs.headings import heading_key, without_unit
+from tims2parquet.inputs.headings import SECONDS_IN, heading_key, without_unit
 
 
 def _set(words: str) -> set[str]:
@@ -23,7 +23,7 @@ _NOTES = _set("note notes comment comments remark remarks")
 _DESCRIPTIVE = _set(
     "dwell score error err rank intensity area height fwhm quantity ratio count res resolution "
     "trigger name id ids group concentration conc correlation corr probability quality protein "
-    "gene date collection incubation injection proportion"
+    "gene date collection incubation injection proportion by"
 )
 #: These columns of Skyline and others describe how something was measured or found.
 _KNOWN = _set(
@@ -47,9 +47,12 @@ _OF_ION = _MASS | _set("ion ions")
 _CHANGING = _set(
     "label labels labeled labelled labeling labelling isotope isotopes isotopic isotopologue heavy "
     "channel sil silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
-    "modification modifications modified mod mods ptm ptms charge charges species derivative "
-    "derivatization derivatisation shift offset delta ion ions"
+    "modification modifications modified mod mods ptm ptms charge charges derivative "
+    "derivatization derivatisation shift offset delta"
 )
+_FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
+_ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
+_MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|common|label))"
 _NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
 
 
@@ -69,15 +72,27 @@ def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
     for place in range(len(cells.table.header)):
         if place not in used:
             refuse_column(cells, place, _rows_at_risk(cells, place, known))
+        if place not in used or place in (each.place for each in cells.roles.get("name", ())):
+            refuse_column(cells, place, _names_other_ions(cells, place, known))
+
+
+def is_surely_a_filter(heading: str) -> bool:
+    """Tell whether a heading names a window or a label, in words that no search engine uses."""
+    words = set(_words(without_unit(heading)[0]))
+    is_moving = words & _set("offset shift") and words & (_TIME | _MOBILITY)
+    is_window = is_moving or words & _set("window tolerance tol margin")
+    is_of_axis = words <= _VAGUE | _TIME | _MOBILITY | _WIDTH | _MASS | _PRECURSOR - {"isolation"}
+    return bool(is_window and is_of_axis) or words - {"is"} == {"heavy"}
 
 
 def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell which rows a column could change, going by the words of its heading."""
     name, unit = without_unit(cells.table.header[place])
-    in_order = _words(name)
-    words = {"ccs"} if "crosssection" in heading_key(name) else set(in_order)
-    if not words or in_order[0] in _NOTES or heading_key(name) in _KNOWN or words & _DESCRIPTIVE:
+    words = {"ccs"} if "crosssection" in heading_key(name) else set(_words(name))
+    if not words or _is_note(name) or heading_key(name) in _KNOWN or words & _DESCRIPTIVE:
         return False
+    if unit in SECONDS_IN and not words <= _OF_ION | _PRODUCT | _PRECURSOR:
+        words.add("rt")
     if words & (_TIME | _MOBILITY):
         # Another value on an axis is a remark where the row has its own.
         has_own = known.has_time if words & _TIME else known.has_mobility
@@ -92,16 +107,35 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
         return ~known.is_fragment & ~cells.has("product_mz")
     if words & _PRECURSOR and words <= _PRECURSOR | _OF_ION:
         return ~known.is_fragment & ~known.is_computed & ~cells.has("precursor_mz")
-    return known.is_computed if words & _CHANGING else False
+    is_changing = words & _CHANGING or ("ion" in words and words <= _set("ion type form species"))
+    return known.is_computed if is_changing else False
+
+
+def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
+    """Tell in which rows a cell reads like a part of the ion, whatever its heading is."""
+    if not known.is_computed.any() or _is_note(cells.table.header[place]):
+        return False
+    words = cells.words_at(place)
+    is_fragment = matches(words, _FRAGMENT) & cells.has("peptide") & ~known.is_fragment
+    is_adduct = matches(words, _ADDUCT) & ~cells.has("adduct") & cells.has("peptide")
+    is_label = matches(words, "(?i)^heavy$") & ~cells.has("label")
+    is_modified = matches(words, _MODIFIED) & matches(cells.words("peptide"), "^[A-Z]+(/\\d+)?$")
+    is_modified &= ~cells.has("modifications")
+    return known.is_computed & (is_fragment | is_adduct | is_label | is_modified)
+
+
+def _is_note(heading: str) -> bool:
+    return next(iter(_words(heading)), "") in _NOTES
 
 
 def _words(heading: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
-    return re.findall(r"[^\W_]+", spaced.casefold().replace("m/z", "mz"))
+    spaced = spaced.casefold().replace("m/z", "mz").replace("δ", "delta ")
+    return re.findall(r"[^\W_]+", re.sub(r"\b(rt|mz)(?=[a-z]{3})", r"\1 ", spaced))
 
 
 def _has_polarities(words: set[str], cells: Cells, place: int) -> bool:
-    if not words & _set("mode esi apci ionization ionisation sign pol"):
+    if not words & _set("mode esi apci ionization ionisation sign pol pos neg"):
         return False
     return bool(matches(cells.words_at(place), r"(?i)^(esi ?)?([+-]|(pos|neg)([a-z]tive)?)$").any())
 

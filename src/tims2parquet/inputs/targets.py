@@ -31,6 +31,13 @@ PLACING_ROLES |= {axis + part for axis in ("rt", "mobility") for part in windows
 PLACING_ROLES |= {"ms_level", "mobility_unit"}
 #: A report may have a measured time beside the one that is meant, under one of these headings.
 _MAY_REPEAT = ("explicit", "average", "best", "normalized", "trrecalibrated")
+_LEVELS = {
+    f"{prefix}{k}{end}": float(k)
+    for k in (1, 2)
+    for prefix in ("", "ms")
+    for end in ("", ".0", ",0")
+}
+_LEVELS |= {"": np.nan, "ms": 1, "ms/ms": 2, "msms": 2}
 
 
 class Targets(NamedTuple):
@@ -78,7 +85,9 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
     """Read one list. `options` stand in for the cells that it leaves empty."""
     table = open_table(source, names_ions, NEEDED)
     roles = windows.with_time_units(table, _roles(table), options.rt_unit, is_one_of_several)
-    cells = _without_false_rows(Cells(table, table.whole(MOST_ROWS), roles))
+    cells = _without_false_rows(
+        _without_running_numbers(Cells(table, table.whole(MOST_ROWS), roles))
+    )
     mz, precursor, polarity, is_computed = read_ions(cells)
     rt, expected = windows.time_windows(cells, options)
     mobility = windows.mobility_windows(cells, options)
@@ -123,7 +132,7 @@ def found_targets(precursors: pa.Table, options: XicOptions) -> Targets:
     """Read the precursors that a search found, whose times and mobilities have their units."""
     targets = read_targets(precursors, replace(options, rt_unit=None))
     is_found = numbers(precursors["1/K0"].is_valid(), np.bool_)
-    return targets._replace(has_found_mobility=is_found & (options.mobility is None))
+    return targets._replace(has_found_mobility=is_found)
 
 
 def joined_lists(lists: Sequence[Targets]) -> Targets:
@@ -170,13 +179,26 @@ def _roles(table: Table) -> Roles:
     return roles
 
 
+def _without_running_numbers(cells: Cells) -> Cells:
+    """Take the role of a peptide from a column such as `sequence` that has only numbers."""
+    columns = [
+        column
+        for column in cells.roles.get("peptide", ())
+        if matches(cells.words_at(column.place), "[A-Za-z]").any()
+    ]
+    roles = {role: own for role, own in (cells.roles | {"peptide": columns}).items() if own}
+    return Cells(cells.table, cells.batch, roles)
+
+
 def _without_false_rows(cells: Cells) -> Cells:
     """Leave out decoys, and the peptides that a search did not identify with confidence."""
     is_false = decoys_in(cells, is_list=True)
     # Beside an m/z of the user's own, a q-value may be that of any statistical test.
-    if "peptide" in cells and not cells.roles.keys() & {"mz", "product_mz"}:
+    is_match = cells.has("peptide") & ~cells.has("mz") & ~cells.has("product_mz")
+    if is_match.any():
         q_value, is_best = np.nan_to_num(cells.numbers("q_value")), np.ones(len(cells), np.bool_)
-        is_false = ~is_confident(is_false, is_best, q_value, cells.numbers("global_q_value"))
+        passes = is_confident(is_false, is_best, q_value, cells.numbers("global_q_value"))
+        is_false |= is_match & ~passes
     if not is_false.any():
         return cells
     what = f"decoys or have a q-value above {MOST_Q_VALUE}"
@@ -187,7 +209,7 @@ def _without_false_rows(cells: Cells) -> Cells:
 
 
 def _levels(cells: Cells, precursor: Floats, options: XicOptions) -> NDArray[np.int64]:
-    level = cells.numbers("ms_level")
+    level = cells.mapped("ms_level", lambda word: _LEVELS.get(word.lower(), 0))
     usual = options.ms_level or np.where(np.isnan(precursor), 1, 2)
     level = np.where(np.isnan(level), usual, level)
     cells.refuse(~np.isin(level, (1, 2)), "the MS level is neither 1 nor 2. Correct it.")
@@ -249,13 +271,13 @@ def _with_families(targets: Targets) -> Targets:
         return numbers(pc.dictionary_encode(texts).indices, np.int64)
 
     alone = np.where(np.isnan(targets.precursor), np.arange(len(targets.mz)), -1)
-    place: list[NDArray[Any]] = [targets.precursor, targets.polarity, targets.expected_rt]
+    place: list[NDArray[Any]] = [targets.precursor, targets.expected_rt]
     family = _groups([alone, codes(targets.compounds), *place, *targets.rt.T, *targets.mobility.T])
     # Without compounds, a name that several products share is that of a compound.
     named = _groups([family, codes(targets.names)])
     is_shared = np.bincount(named, np.isin(np.arange(len(named)), _firsts(named, targets.mz))) > 1
-    is_split = np.bincount(family, is_shared[named] & ~is_filled(targets.compounds)) > 0
-    return targets._replace(family=_groups([family, np.where(is_split[family], named, -1)]))
+    is_compound = is_shared[named] & ~is_filled(targets.compounds)
+    return targets._replace(family=_groups([family, np.where(is_compound, named, -1)]))
 
 
 def _firsts(groups: NDArray[np.int64], values: Floats) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -73,7 +74,19 @@ def text_header(name: str, file: io.BufferedIOBase, is_key: IsKey) -> TextHeader
         # An open quote in the header would hide the first rows, so these lines are checked too.
         above = iter(["".join(lines[: header.line])])
         list(_Records(name, header, above, 0).of_next_block(next(above)))
-    return header
+    return header and _with_row_names(header, "".join(lines[header.line :][:1]))
+
+
+def _with_row_names(header: TextHeader, first_line: str) -> TextHeader:
+    """Add a heading for the row numbers that R's `write.table` puts first without one."""
+    separator = header.separator
+    is_numbered = re.match(rf'("\d+"|1){re.escape(separator)}', first_line)
+    # Between commas, a further cell is more likely to come from a decimal comma.
+    if not is_numbered or (separator == "," and first_line[0] != '"'):
+        return header
+    cells = next((cells for _, cells in _first_rows([first_line.rstrip()], separator)), [])
+    is_longer = len(cells) == len(header.headings) + 1
+    return header._replace(headings=["", *header.headings]) if is_longer else header
 
 
 def _first_rows(lines: list[str], separator: str) -> Iterator[Row]:
@@ -125,8 +138,8 @@ def _regular_columns(text: str, header: TextHeader) -> list[pa.Array] | None:
 
 def _ends_in_proteins(header: TextHeader) -> bool:
     """Tell whether the table is Percolator's, where each further protein takes a further cell."""
-    first, last = map(heading_key, (header.headings[0], header.headings[-1]))
-    return first in ("psmid", "specid") and last in ("proteinids", "proteins")
+    keys = list(map(heading_key, header.headings))
+    return bool({"psmid", "specid"} & {*keys}) and keys[-1] in ("proteinids", "proteins")
 
 
 class _Records:

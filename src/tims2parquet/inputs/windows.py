@@ -63,8 +63,8 @@ def with_time_units(table: Table, roles: Roles, unit: str | None, is_shared: boo
         ):
             raise QueryError(
                 f"{table.name} has {after.heading!r} in "
-                f"{'minutes' if SECONDS_IN[after.unit] > 1 else 'seconds'}, but the unit was given as "
-                f"{unit}. Put the unit into the heading, as in 'rt_lower (min)', and leave out "
+                f"{'minutes' if SECONDS_IN[after.unit] > 1 else 'seconds'}, but the unit was given "
+                f"as {unit}. Put the unit into the heading, as in 'rt_lower (min)', and leave out "
                 "--rt-unit."
             )
     return roles | timed
@@ -102,7 +102,10 @@ def time_windows(cells: Cells, options: XicOptions) -> tuple[Floats, Floats]:
     # Skyline writes its usual window also for rows without a time.
     if "rt_window" in cells and cells.roles["rt_window"][0].key.startswith("explicit"):
         others[3] = np.where(np.isnan(centre), np.nan, others[3])
-    return _bounds(cells, "rt", centre, others, DEFAULT_RT_TOLERANCE, options.rt), centre
+    # A range that the command gives takes the place of the usual tolerance. The time still helps
+    # to choose the peak, whereas a mobility without its window would be lost.
+    usual = DEFAULT_RT_TOLERANCE if options.rt is None else np.nan
+    return _bounds(cells, "rt", centre, others, usual, options.rt), centre
 
 
 def mobility_windows(cells: Cells, options: XicOptions) -> Floats:
@@ -112,6 +115,8 @@ def mobility_windows(cells: Cells, options: XicOptions) -> Floats:
     centre[centre <= 0] = np.nan
     for k, role in ((2, "mobility_tolerance"), (3, "mobility_window")):
         if role in cells and cells.roles[role][0].unit == "%":
+            # A spreadsheet keeps a cell that shows 5% as 0.05.
+            cells.refuse(others[k] <= 0.2, f"{role} looks like a fraction. Write 5 for 5%.")
             others[k] = others[k] * centre / 100
     usual = centre * DEFAULT_MOBILITY_TOLERANCE
     return _bounds(cells, "mobility", centre, others, usual, options.mobility)
@@ -131,9 +136,12 @@ def _bounds(
     cells.refuse(half <= 0, f"the {axis} tolerance is not above 0. Correct it.")
     has_bounds = ~np.isnan(np.fmax(lower, upper))
     cells.refuse((half > 0) & np.isnan(centre), f"an {axis} tolerance needs an {axis}. Add one.")
+    cells.refuse(
+        ((centre < lower) | (centre > upper)) & ~(lower > upper),
+        f"the {axis} lies outside its own bounds. Check their units.",
+    )
     cells.refuse((half > 0) & has_bounds, f"the {axis} range is given twice. Keep one.")
-    # A range that the command gives takes the place of the usual tolerance.
-    half = np.where(np.isnan(half) & ~has_bounds & (default is None), usual, half)
+    half = np.where(np.isnan(half) & ~has_bounds, usual, half)
     sides = [np.fmax(lower, centre - half), np.fmin(upper, centre + half)]
     ends = arguments.closed(default)
     lower, upper = (

@@ -225,3 +225,25 @@ def test_batches_do_not_show(digest, opened, monkeypatch):
         monkeypatch.setattr(f"tims2parquet.{name}", 97)
     monkeypatch.setattr("tims2parquet.inputs.search_results.matches._REMEMBERED_PEPTIDES", 150)
     assert answers() == whole
+
+
+def test_a_match_that_two_files_spell_differently_counts_once(digest, opened):
+    first = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")
+    second = first.assign(peptide=first["peptide"].str.replace("Carbamidomethyl", "+57.0215"))
+    assert not first.equals(second)
+    dataset = opened([first, second], runs="control_dda_1")
+    counts = dataset.qc().select(["psm_count", "peptide_count"]).to_pylist()
+    assert counts == [{"psm_count": len(first), "peptide_count": len(first)}]
+    assert len(dataset.quantify(targets=[first, second])) == len(first)
+    with pytest.raises(t2p.QueryError, match="'RT offset' cannot be applied"):
+        dataset.quantify(targets=first.assign(**{"RT offset": 30}))
+
+
+def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):
+    rows = [
+        {"run": "control_dda_1", "native_id": f"precursor={row['scannr'] + 1}", "label": "heavy"}
+        | {"peptide": row["peptide"], "charge": row["charge"]}
+        for row in planted(digest[1][0])[:30]
+    ]
+    with pytest.raises(t2p.QueryError, match="may have to be written into the peptides"):
+        opened(rows)

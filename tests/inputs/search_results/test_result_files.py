@@ -210,7 +210,17 @@ def test_an_engines_own_columns_are_not_those_of_a_list(shared_runs):
         assert open_list_or_results(path)[1] is open_results(path)[1]
 
 
-@pytest.mark.parametrize("heading", ["heavy", "RT offset", "rt_start", "product_mz_ppm"])
+@pytest.mark.parametrize(
+    "heading", ["heavy", "RT offset", "rt_start", "product_mz_ppm", "type heavy"]
+)
 def test_a_plain_result_does_not_drop_a_filter(heading):
     with pytest.raises(t2p.QueryError, match=heading):
         open_list_or_results([{"run": "a", "peptide": "AK/2", "rt": 1, "q_value": 0, heading: 1}])
+
+
+def test_a_mass_with_a_proton_is_not_explained_by_an_unlikely_label():
+    # Methylthio and two labels of six 13C weigh as much as carbamidomethyl and a proton.
+    mass = fast_mass("RGCK", charge=1) + 57.021464
+    row = {"SpecId": "a_35_3_2", "CalcMass": mass, "Peptide": "R.RGCK.C", "mokapot q-value": 0}
+    found = read([row])
+    assert (found.peptide[0], found.is_best[0]) == ("RGC[Carbamidomethyl]K", True)

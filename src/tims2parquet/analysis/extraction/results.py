@@ -171,10 +171,14 @@ def _integrated(
     isolations = steps.isolations[pairs.step] if has_precursor.any() else pairs.step
     keys = [targets.family[pairs.target], np.where(has_precursor, isolations, pairs.step)]
     # Within a family the order is that of m/z, so that no result depends on the order of the list.
-    members = np.lexsort([pairs.step, targets.mz[pairs.target], *keys[::-1]])
+    own = [pairs.step, np.nan_to_num(targets.half_width)[pairs.target], targets.mz[pairs.target]]
+    order = np.lexsort([*own, *keys[::-1]])
+    # A transition that is listed twice has no more say in the bounds than the others.
+    is_new = np.logical_or.reduce([np.diff(key[order], prepend=-1) != 0 for key in own + keys])
+    members = order[is_new]
     is_first = np.logical_or.reduce([np.diff(key[members], prepend=-1) != 0 for key in keys])
     starts = np.append(np.flatnonzero(is_first), len(members))
-    peaks = np.empty(len(members), PEAK)
+    peaks = np.empty(len(order), PEAK)
     windows, expected = targets.rt[pairs.target], targets.expected_rt[pairs.target]
 
     times = steps.rt[signal.cells["measurement"]]
@@ -186,6 +190,7 @@ def _integrated(
 
     sizes = np.diff(offsets_of(np.diff(signal.offsets)[members])[starts]) + 1
     list(map_in_order(work, split_by_weight(sizes, 2**16), threads))
+    peaks[order] = peaks[members[np.cumsum(is_new) - 1]]
     return peaks
 
 

@@ -49,7 +49,7 @@ def _with_peptides(rows: pa.Table, candidates: Candidates) -> pa.Table:
     encoded = pc.dictionary_encode(joined(rows["label"]))
     for code, label in enumerate(encoded.dictionary.to_pylist()):
         own = np.flatnonzero(is_open & (numbers(encoded.indices, np.int64, -1) == code))
-        if not (found := _scheme_of(rows.take(arrow(own)), candidates)):
+        if not (found := _scheme_of(rows.take(arrow(own)), label, candidates)):
             is_settled[own] = True
             continue
         scheme, measured = found
@@ -75,13 +75,17 @@ def _charges(stated: Floats, mass: Floats, measured_mz: Floats) -> Floats:
     return np.where(np.isnan(stated), found, stated)
 
 
-def _scheme_of(rows: pa.Table, candidates: Candidates) -> tuple[int, Floats] | None:
+def _scheme_of(rows: pa.Table, label: str, candidates: Candidates) -> tuple[int, Floats] | None:
     """Find the scheme with which most rows weigh what the instrument measured.
 
     Also return the m/z that each row points at, or NaN.
     """
     sample = np.linspace(0, len(rows) - 1, min(len(rows), _SAMPLE_ROWS)).astype(np.int64)
-    added = np.array([labels.added_masses(rows["peptide"][k].as_py()) for k in sample.tolist()])
+    peptides = rows["peptide"].take(arrow(sample)).to_pylist()
+    added = np.array(list(map(labels.added_masses, peptides)))
+    # MaxQuant writes -1 where it does not know the label. Any other heavy row must get one.
+    if labels.is_heavy(label) and label != "-1":
+        added[np.array([labels.added_masses(each, True) for each in peptides]) == 0] = np.nan
     masses = numbers(rows["open_mass"], np.float64)[sample, None] + added
     charge = numbers(rows["charge"], np.float64, np.nan)[sample, None]
     precursors = np.append(candidates.mz, np.nan)

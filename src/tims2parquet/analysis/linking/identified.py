@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.analysis.linking.candidates import MOST_ISOTOPES
 from tims2parquet.analysis.linking.links import Links
+from tims2parquet.analysis.linking.spellings import MODIFIED_PEPTIDES, SPELLINGS, with_keys
 from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.core.row_files import RowFile
 from tims2parquet.core.schema import build_table
@@ -21,11 +22,15 @@ from tims2parquet.store.snapshots import RunFinder, Snapshot
 
 _TEXT, _REAL = pa.string(), pa.float64()
 _CONFIDENT = pa.schema(
-    {"place": pa.int64(), "name": _TEXT, "run": pa.int32(), "charge": pa.int32()}
+    {"place": pa.int64(), "run": pa.int32(), "charge": pa.int32()}
     | {"peptide": _TEXT, "protein": _TEXT, "mz": _REAL, "rt": _REAL, "mobility": _REAL}
 )
-#: In Da. Matches of one name whose masses lie further apart are of different ions.
-_SAME_ION = 0.1
+#: In Da. Matches of one peptide whose masses lie further apart are of different ions.
+_SAME_ION = 0.01
+_BY_ION = """
+SELECT matches.*, coalesce(peptide_key, peptide) || '/' || charge AS ion
+FROM matches LEFT JOIN spellings USING (peptide) ORDER BY ion, mz, peptide, protein
+"""
 #: A larger mobility is a drift time, and no 1/K0.
 _MOST_INVERSE_K0 = 4.0
 
@@ -39,8 +44,10 @@ def identified_precursors(files: Sequence[Results], snapshot: Snapshot) -> pa.Ta
         links = Links(results, RunFinder(snapshot.store), snapshot.all_names, snapshot.all_names)
         parts.append(RowFile.of_batches(_CONFIDENT, _confident(links, runs, first)))
         first += int(results.counts.sum())
-    ordered = RowFile.of_query("FROM matches ORDER BY name, mz, protein", matches=parts)
-    targets = pa.concat_tables(map(_consensus, ordered.whole_groups("name")))
+    modified = RowFile.of_query(MODIFIED_PEPTIDES.format("matches"), matches=parts)
+    spellings = RowFile.of_batches(SPELLINGS, map(with_keys, modified.batches()))
+    ordered = RowFile.of_query(_BY_ION, matches=parts, spellings=spellings)
+    targets = pa.concat_tables(map(_consensus, ordered.whole_groups("ion")))
     return targets.sort_by("place").drop_columns("place")
 
 
@@ -72,13 +79,11 @@ def _confident(links: Links, runs: dict[str, int], first: int) -> Iterator[pa.Ta
         is_kept = ~np.isnan(mz) & ~is_shifted
         kept, unknown = kept + int(is_kept.sum()), unknown + int(np.isnan(mz).sum())
         shifted += int(is_shifted.sum())
-        peptides, charges = joined(batch["peptide"]), joined(batch["charge"])
         columns = {
             "place": numbers(batch["row"], np.int64) + first,
-            "name": pc.binary_join_element_wise(peptides, charges.cast(_TEXT), scalar("/")),
             "run": codes.take(joined(batch["source"])),
-            "charge": charges,
-            "peptide": peptides,
+            "charge": joined(batch["charge"]),
+            "peptide": joined(batch["peptide"]),
             "protein": joined(batch["protein"]),
             "mz": mz,
             "rt": joined(batch["rt"]),
@@ -113,10 +118,10 @@ def _report(links: Links, kept: int, unknown: int, shifted: int) -> None:
 
 
 def _consensus(rows: pa.Table) -> pa.Table:
-    """Make one target of each ion's rows, which are sorted by name and m/z."""
+    """Make one target of each ion's rows, which are sorted by `ion` and m/z."""
     mz, charge = numbers(rows["mz"], np.float64), numbers(rows["charge"], np.int64)
-    name = numbers(pc.dictionary_encode(joined(rows["name"])).indices, np.int64)
-    is_new = (np.diff(name, prepend=-1) > 0) | (np.diff(mz, prepend=0) * abs(charge) > _SAME_ION)
+    ion = numbers(pc.dictionary_encode(joined(rows["ion"])).indices, np.int64)
+    is_new = (np.diff(ion, prepend=-1) > 0) | (np.diff(mz, prepend=0) * abs(charge) > _SAME_ION)
     target, starts = np.cumsum(is_new) - 1, np.flatnonzero(is_new)
     run = numbers(rows["run"], np.int64)
     pairs, pair = np.unique(target * (run.max() + 1) + run, return_inverse=True)
@@ -127,14 +132,19 @@ def _consensus(rows: pa.Table) -> pa.Table:
         return arrow(_medians(pairs // (run.max() + 1), _medians(pair, values)))
 
     firsts = rows.take(arrow(starts))
+    names = pc.binary_join_element_wise(
+        firsts["peptide"], firsts["charge"].cast(_TEXT), scalar("/")
+    )
     # A label that cannot be written out still needs a name of its own.
-    has_sibling = arrow(np.bincount(name[starts])[name[starts]] > 1)
-    marks = arrow(mz[starts].round(2)).cast(_TEXT)
-    marked = pc.binary_join_element_wise(firsts["name"], marks, scalar(" @"))
+    same_name = numbers(pc.dictionary_encode(joined(names)).indices, np.int64)
+    has_sibling = arrow(np.bincount(same_name)[same_name] > 1)
+    marked = pc.binary_join_element_wise(
+        names, arrow(mz[starts].round(3)).cast(_TEXT), scalar(" @")
+    )
     return pa.table(
         {
             "place": arrow(np.minimum.reduceat(numbers(rows["place"], np.int64), starts)),
-            "name": pc.if_else(has_sibling, marked, firsts["name"]),
+            "name": pc.if_else(has_sibling, marked, names),
             "mz": of_runs("mz"),
             "rt (s)": of_runs("rt"),
             "1/K0": of_runs("mobility"),

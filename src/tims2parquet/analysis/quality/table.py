@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
+from tims2parquet.analysis.linking.spellings import MODIFIED_PEPTIDES, with_keys
 from tims2parquet.analysis.quality.columns import QC
 from tims2parquet.analysis.quality.figures import RunFigures, run_figures
 from tims2parquet.analysis.quality.outliers import add_reasons, by_method
@@ -21,12 +22,18 @@ _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
 # A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
-# whose search cannot tell which matches are true.
+# whose search cannot tell which matches are true. A match that several files have counts once.
 _IDENTIFIED = """
 SELECT run, count(*) FILTER (is_confident) AS psm_count,
-       count(DISTINCT peptide) FILTER (is_confident) AS peptide_count,
-       median(mz_error_ppm) FILTER (is_confident) AS psm_error_ppm
-FROM psms GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
+       count(DISTINCT same_peptide) FILTER (is_confident) AS peptide_count,
+       median(error) FILTER (is_confident) AS psm_error_ppm
+FROM (
+    SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, is_confident,
+           avg(mz_error_ppm) AS error
+    FROM psms LEFT JOIN spellings USING (peptide)
+    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, [rt, precursor_mz], NULL)
+)
+GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
 """
 
 
@@ -42,7 +49,10 @@ def qc(queries: Queries, quantities: pa.Table | None = None) -> pa.Table:
     figures = dict(zip(runs, map_in_order(figures_of, runs.values()), strict=True))
     rows = [dict(each.values) for each in figures.values()]
     if "psms" in queries.definitions.tables:
-        identified = {row["run"]: row for row in queries.fetch(_IDENTIFIED).to_pylist()}
+        spellings = with_keys(queries.fetch(MODIFIED_PEPTIDES.format("psms")))
+        with queries.explaining():
+            counts = pa.table(queries.sql(_IDENTIFIED, variables={"spellings": spellings}))
+        identified = {row["run"]: row for row in counts.to_pylist()}
         rows = [row | identified.get(row["run"], {}) for row in rows]
     peaks = None if quantities is None else strongest_peaks(quantities)
     for group in by_method(rows):

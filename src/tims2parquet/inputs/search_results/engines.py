@@ -9,7 +9,7 @@ from tims2parquet.errors import QueryError
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import Table, open_table
 from tims2parquet.inputs.headings import Roles, find_roles, heading_key, role_of
-from tims2parquet.inputs.other_columns import Knowledge, refuse_unknown_filters
+from tims2parquet.inputs.other_columns import Knowledge, is_surely_a_filter, refuse_unknown_filters
 from tims2parquet.inputs.search_results import markup
 from tims2parquet.inputs.search_results.alphadia import ALPHADIA
 from tims2parquet.inputs.search_results.comet import COMET
@@ -66,18 +66,19 @@ def _refuse_columns_of_lists(table: Table, layout: Layout, roles: Roles) -> None
     """Refuse what a user has added to a result, and what its targets would not follow."""
     own = layout.roles(table.header)
     used = {column.place for columns in own.values() for column in columns}
-    for role, columns in roles.items():
-        for column in (each for each in columns if each.place not in used):
-            is_window = role.startswith(("rt_", "mobility_")) and role != "mobility_unit"
-            # An engine's own bounds, such as RT.Start, are those of the peak that it found.
-            is_window &= layout is PLAIN or any(word in column.key for word in _WINDOW_WORDS)
-            is_applied = layout is SAVED and role in ("label", "adduct")
-            if is_window or (role in _LIST_ROLES and not is_applied):
-                raise QueryError(
-                    f"{table.name} is a search result, whose rows become one target for each "
-                    f"precursor, so its column {column.heading!r} cannot be applied. Remove that "
-                    "column, or make a list with a row for each target and without runs or spectra."
-                )
+    role_at = {column.place: (role, column.key) for role in roles for column in roles[role]}
+    for place, heading in enumerate(table.header):
+        role, key = role_at.get(place, ("", ""))
+        is_window = role.startswith(("rt_", "mobility_")) and role != "mobility_unit"
+        # An engine's own bounds, such as RT.Start, are those of the peak that it found.
+        is_window &= layout is PLAIN or any(word in key for word in _WINDOW_WORDS)
+        is_applied = place in used or (layout is SAVED and role in ("label", "adduct"))
+        if not is_applied and (is_window or role in _LIST_ROLES or is_surely_a_filter(heading)):
+            raise QueryError(
+                f"{table.name} is a search result, whose rows become one target for each "
+                f"precursor, so its column {heading!r} cannot be applied. Remove that column, or "
+                "make a list with a row for each target and without runs or spectra."
+            )
     for batch in table.batches() if layout is PLAIN else ():
         cells, every = Cells(table, batch, roles | own), np.ones(len(batch), np.bool_)
         is_computed = ~cells.has("calculated_mz") & ~cells.has("calculated_mass")

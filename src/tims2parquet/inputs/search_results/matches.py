@@ -187,7 +187,9 @@ class _Reader:
         label = self._labels(cells)
         peptide, mass, basis = self._peptides(cells, derived, label, stated)
         calculated = np.where(
-            basis == Basis.ENGINE, stated_mz, chemistry.protonated_mz(mass, charge)
+            basis == Basis.ENGINE,
+            np.nan if self.layout.may_add_proton else stated_mz,
+            chemistry.protonated_mz(mass, charge),
         )
         calculated[basis == Basis.RUN] = np.nan
         if self.layout is SAVED:
@@ -264,9 +266,9 @@ class _Reader:
     def _scores(self, cells: Cells, derived: dict[str, pa.Array]) -> dict[str, Any]:
         is_decoy: Flags = is_filled(derived["decoy"]) if "decoy" in derived else decoys_in(cells)
         is_best = ~(cells.numbers("rank") > 1)
-        if "rank" in derived:
-            is_best = matches(derived["rank"], "^[01]?$")
         q_value, badness = cells.numbers("q_value"), np.full(len(cells), np.nan)
+        # Some programs write -1 where they have no q-value.
+        q_value[q_value < 0] = np.nan
         if "q_value" not in cells:
             errors = q_values.error_probabilities(cells)
             self.has_probabilities |= not np.isnan(errors).all()

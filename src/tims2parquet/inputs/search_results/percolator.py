@@ -11,11 +11,11 @@ from tims2parquet.inputs.search_results.layout import Layout
 
 _RUN, _SCAN, _CHARGE = r"^(?P<run>.+)", r"(?P<spectrum>\d{1,9})", r"(?P<charge>\d{1,2})"
 #: The id that each engine gives a match, and whether that engine writes fixed modifications. The
-#: engines are MSFragger, MS-GF+ and Comet. Only Comet's and MS-GF+'s ranks are of rival hits.
+#: engines are MSFragger, MS-GF+ and Comet. The rank at the end is from before the rescoring.
 _IDS = [
-    (rf"{_RUN}\.{_SCAN}\.\d+\.{_CHARGE}(?:_\d+)?(?P<rank>)$", True),
-    (rf"{_RUN}_SII_\d+_\d+_{_SCAN}_{_CHARGE}_(?P<rank>\d+)$", True),
-    (rf"{_RUN}_{_SCAN}_{_CHARGE}_(?P<rank>\d+)$", False),
+    (rf"{_RUN}\.{_SCAN}\.\d+\.{_CHARGE}(?:_\d+)?$", True),
+    (rf"{_RUN}_SII_\d+_\d+_{_SCAN}_{_CHARGE}_\d+$", True),
+    (rf"{_RUN}_{_SCAN}_{_CHARGE}_\d+$", False),
 ]
 _DECOY_FILE = re.compile(r"(?i)(?<!target)(^|[._])decoys?[._](psms|peptides)")
 
@@ -23,7 +23,7 @@ _DECOY_FILE = re.compile(r"(?i)(?<!target)(^|[._])decoys?[._](psms|peptides)")
 def _parts_of_ids(cells: Cells) -> dict[str, pa.Array]:
     """Take from each match's id what the file has no column for."""
     ids, nothing = cells.text("match_id"), pa.repeat(scalar(""), len(cells))
-    parts = dict.fromkeys(["run", "spectrum", "charge", "rank"], nothing)
+    parts = dict.fromkeys(["run", "spectrum", "charge"], nothing)
     parts["is_partial"] = pa.repeat(scalar("yes"), len(cells))
     for pattern, has_fixed in reversed(_IDS):
         found = pc.extract_regex(ids, pattern)

@@ -73,23 +73,23 @@ def weigh(layout: Layout, cells: str) -> Weight:
     except ValueError as error:
         raise ValueError(f"the peptide {quoted(typed)} {error}") from None
     channel, stated = labels.channel_in(written) or label, float(stated_text or "nan")
+    readings = [stated, stated - PROTON] if layout.may_add_proton else [stated]
     try:
-        spelled, peptide = _completed(written, channel, stated)
-        if layout.may_add_proton and not _fits(peptide, stated):
-            spelled, peptide = _completed(written, channel, stated := stated - PROTON)
+        spelled, peptide = _completed(written, channel, readings)
     except ValueError:
         # A peptide that cannot be weighed still has its spectrum.
         return Weight(written, math.nan, Basis.ENGINE)
-    is_verified, is_heavy = _fits(peptide, stated), bool(channel) and labels.is_heavy(channel)
+    is_verified, is_heavy = _fits(peptide, readings), bool(channel) and labels.is_heavy(channel)
     lacks_label = bool(channel) and not peptide.has_label
+    is_contradicted = not is_verified and not math.isnan(stated)
     if peptide.vague_mass is not None:
         basis = Basis.ENGINE
-    elif is_partial and not is_verified:
+    elif (is_partial and not is_verified) or (is_contradicted and layout.may_add_proton):
         basis = Basis.RUN
-    elif abs(stated - peptide.mass) > MASS_TOLERANCE:
+    elif is_contradicted:
         # The mass beside a labelled peptide may be that of its light form.
         is_of_light_form = is_heavy and not lacks_label and stated < peptide.mass
-        basis = Basis.PEPTIDE if is_of_light_form or layout.may_add_proton else Basis.ENGINE
+        basis = Basis.PEPTIDE if is_of_light_form else Basis.ENGINE
     elif lacks_label and (is_heavy or layout.hides_labels):
         basis = Basis.RUN if is_heavy else Basis.PROBABLY_PEPTIDE
     else:
@@ -97,20 +97,24 @@ def weigh(layout: Layout, cells: str) -> Weight:
     return Weight(spelled, math.nan if basis is Basis.ENGINE else peptide.mass, basis)
 
 
-def _fits(peptide: Peptide, stated: float) -> bool:
-    return abs(peptide.mass - stated) <= MASS_TOLERANCE
+def _fits(peptide: Peptide, readings: list[float]) -> bool:
+    return any(abs(peptide.mass - mass) <= MASS_TOLERANCE for mass in readings)
 
 
-def _completed(written: str, channel: str, stated: float) -> tuple[str, Peptide]:
-    """Write out the label and the fixed modifications that the channel or the mass shows."""
+def _completed(written: str, channel: str, readings: list[float]) -> tuple[str, Peptide]:
+    """Write out the label and the fixed modifications that the channel or the mass shows.
+
+    `readings` are what the engine's mass may mean as a neutral mass, the largest first.
+    """
     spelled, *others = labels.channel_forms(written, channel)
     peptide = parse(spelled)
-    if math.isnan(stated) or _fits(peptide, stated):
+    if math.isnan(readings[0]) or _fits(peptide, readings):
         return spelled, peptide
     for other in others:
         # A channel whose name tells its label overrules a mass that is the light form's.
-        if _fits(own := parse(other), stated) and (own.has_label or not peptide.has_label):
+        if _fits(own := parse(other), readings) and (own.has_label or not peptide.has_label):
             return other, own
-    if stated > peptide.mass and not others:
-        spelled = labels.with_missing_mass(spelled, stated - peptide.mass, MASS_TOLERANCE)
+    if readings[0] > peptide.mass and not others:
+        missing = [mass - peptide.mass for mass in readings]
+        spelled = labels.with_missing_mass(spelled, missing, MASS_TOLERANCE)
     return spelled, parse(spelled)
