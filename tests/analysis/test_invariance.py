@@ -114,7 +114,8 @@ def of_matches(real_dataset, matches):
 @pytest.mark.parametrize(("seed", "form"), list(enumerate(WRITERS)))
 def test_a_result_in_any_order_and_form(mixed, matches, of_matches, tmp_path, seed, form):
     random = np.random.default_rng(seed)
-    rows = matches.sample(frac=1, random_state=random).assign(remark="1,2")
+    unrelated = matches.query("filename == 'dda-hela.d'").assign(filename="d.d", rt=3)
+    rows = pd.concat([matches, unrelated]).sample(frac=1, random_state=random).assign(remark="1,2")
     WRITERS[form](rows[random.permutation(rows.columns)], path := tmp_path / f"results.{form}")
     found = quantities(mixed, None, path).query("run == 'dda-hela.d'").reset_index(drop=True)
     pd.testing.assert_frame_equal(found, of_matches, check_exact=True)

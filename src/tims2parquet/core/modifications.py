@@ -153,15 +153,19 @@ def _usual(sites: str) -> list[list[Modification]]:
         for count in (1, 2, 3)
     ]
     # In a sum, these rarer labels would explain almost any mass by chance.
-    levels[0] += [_label(site, atoms) for site in filter(str.isalpha, sites) for atoms in "CN"]
+    levels[0] += [
+        residue_label(site, atoms) for site in filter(str.isalpha, sites) for atoms in "CN"
+    ]
     return levels
 
 
 def _usual_labels(residue: str) -> list[Modification]:
-    return [_label(residue, atoms) for atoms in (("CN", "C") if residue in "KR" else ("CN",))]
+    return [
+        residue_label(residue, atoms) for atoms in (("CN", "C") if residue in "KR" else ("CN",))
+    ]
 
 
-def _label(residue: str, elements: str) -> Modification:
+def residue_label(residue: str, elements: str) -> Modification:
     """Return the label in which all of a residue's carbon, nitrogen or both are heavy."""
     atoms = formulas.mass_tables().std_aa_comp.get(residue, {})
     steps = {"C": formulas.label_mass("C", 13), "N": formulas.label_mass("N", 15)}

@@ -225,7 +225,7 @@ def _rule_shifts(rules: str, residues: str, written: list[Shift]) -> list[Shift]
 def spelling_free_key(text: str) -> str:
     """Return a text that is the same for all spellings of a peptide.
 
-    Modifications that differ by less than about 0.1 Da can share a key.
+    Masses count to two decimals, which tells acetyl from trimethyl.
     """
     try:
         peptide = parse(text)
@@ -234,5 +234,8 @@ def spelling_free_key(text: str) -> str:
     masses: defaultdict[tuple[int, int], float] = defaultdict(float)
     for shift in peptide.shifts:
         masses[shift.begin, shift.end] += shift.modification.mass
-    shifts = (f"{place}{mass:+.1f}" for place, mass in sorted(masses.items()) if round(mass, 1))
+    # With this offset, a mass that was rounded to three decimals stays on its side of a boundary.
+    shifts = (
+        f"{place}{mass - 0.0035:+.2f}" for place, mass in sorted(masses.items()) if round(mass, 2)
+    )
     return peptide.residues + "".join(shifts)

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 
 from tims2parquet.core.arrays import numbers
 from tims2parquet.core.leftovers import scratch_folder
+from tims2parquet.core.progress_bar import hide_progress_bar
 from tims2parquet.core.resources import default_threads
 from tims2parquet.core.threads import read_ahead
 from tims2parquet.errors import QueryError
@@ -52,7 +53,7 @@ class RowFile:
         }
         try:
             with duckdb.connect(config=config) as connection:  # type: ignore[arg-type]
-                connection.execute("SET enable_progress_bar = false")
+                hide_progress_bar(connection)
                 for name, given in tables.items():
                     files = given if isinstance(given, list) else [given]
                     paths = [glob.escape(each.path.as_posix()) for each in files]

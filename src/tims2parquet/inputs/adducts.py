@@ -58,9 +58,9 @@ class Adduct(NamedTuple):
     charge: int
     #: What an isotope label adds to each molecule.
     label_mass: float
-    #: How many atoms of each element it adds or takes away, and how many its label replaces.
-    elements: tuple[tuple[str, int], ...] = ()
-    labelled: tuple[tuple[str, int], ...] = ()
+    #: The atoms that it adds or takes away, and those that its label replaces.
+    atoms: tuple[tuple[formulas.Atom, int], ...] = ()
+    labelled: tuple[tuple[formulas.Atom, int], ...] = ()
 
     def mz(self, mass: float) -> float:
         """Return the m/z of this ion of a neutral molecule."""
@@ -111,12 +111,12 @@ def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduc
     """List what an adduct can mean, each with whether its parts carry its charge."""
     if not (found := _ADDUCT.fullmatch(body)):
         return []
-    label, labelled = float(found["offset"] or found["gain"] or 0), Counter[str]()
+    label, labelled = float(found["offset"] or found["gain"] or 0), Counter[formulas.Atom]()
     molecules = int(found["count"] or 1)
     for count, isotope in re.findall(_ISOTOPE, found["isotopes"] or ""):
         symbol, number = re.findall(r"\D+|\d+", {"D": "H2", "T": "H3"}.get(isotope, isotope))
         label += int(count or 1) * formulas.label_mass(symbol, int(number))
-        labelled[symbol] += int(count or 1)
+        labelled[symbol, 0] += int(count or 1)
     parts = [
         [(int(sign + (count or "1")), each) for each in _NICKNAMES.get(name.lower(), (name,))]
         for sign, count, name in _PART.findall(found["parts"])
@@ -132,9 +132,9 @@ def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduc
         net = Counter[formulas.Atom]()
         for count, own in atoms:
             net.update({atom: count * n for atom, n in own.items()})
-        elements = tuple(sorted(item for item in formulas.elements_of(net).items() if item[1]))
+        changed = tuple(sorted(item for item in net.items() if item[1]))
         added = formulas.mass_of(net) - charge * ELECTRON
-        adduct = Adduct(molecules, added, charge, label, elements, tuple(labelled.items()))
+        adduct = Adduct(molecules, added, charge, label, changed, tuple(labelled.items()))
         # Where no charge is written, an acid's name is the acid, unless only its anion gives one.
         if carried and not own_charge:
             return [(adduct, True)]

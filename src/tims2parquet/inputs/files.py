@@ -3,6 +3,7 @@
 import filecmp
 import gzip
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -53,6 +54,19 @@ class Table:
             yield batch
         if is_empty:
             raise QueryError(f"{self.name} has no rows below its header. Add some.")
+
+    def require_last_row(self, least_cells: int) -> None:
+        """Refuse a text file that ends without a line break, before its last row has its cells."""
+        if not (self.separator and self.path):
+            return
+        with opened(self.name, self.path) as file:
+            # A compressed file shows by itself that it was cut off.
+            if isinstance(file, gzip.GzipFile):
+                return
+            file.seek(max(file.seek(0, os.SEEK_END) - 2**20, 0))
+            last = re.split(rb"[\r\n]", file.read())[-1]
+        if last.strip(b"\0\x1a ") and last.count(self.separator.encode()) < least_cells - 1:
+            raise QueryError(f"{self.name} ends in the middle of a row. Copy or write it again.")
 
     def whole(self, most_rows: int) -> pa.Table:
         """Return all rows as one batch, unless they are more than `most_rows`."""

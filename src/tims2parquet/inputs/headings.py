@@ -10,15 +10,15 @@ SECONDS_IN = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
 SECONDS_IN |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
 
 _AXES = {
-    "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt",
+    "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt tr",
     "mobility": "explicitionmobility mobility ionmobility im 1k0 drifttime explicitdrifttime "
-    "precursorionmobility precursorim precursordt precursorinvk0",
+    "precursorionmobility precursorim precursordt precursorinvk0 arrivaltime td dt",
 }
 _PARTS = {
     "_lower": "lower low min start from begin",
     "_upper": "upper high max end to stop",
     "_tolerance": "tolerance tol",
-    "_window": "window width delta range",
+    "_window": "window width range",
 }
 #: Each role's headings, as `heading_key` spells them. The earlier ones are preferred.
 HEADINGS = {
@@ -26,9 +26,11 @@ HEADINGS = {
     for role, keys in {
         "name": "name target transition id externalid",
         "compound": "compound compoundname moleculename molecule analyte precursorname",
-        "mz": "mz targetmz massmz averagemz rowmz mzmeas",
-        "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention precmz",
-        "product_mz": "productmz product production fragmentmz q3 q3mz daughtermz daughterion",
+        "mz": "mz targetmz massmz averagemz rowmz mzmeas mzmed quantion",
+        "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention "
+        "precmz q1mass",
+        "product_mz": "productmz product production fragmentmz q3 q3mz daughtermz daughterion "
+        "prodmz q3mass q2",
         "formula": "moleculeformula molecularformula formula chemicalformula sumformula "
         "precursorformula",
         "adduct": "precursoradduct adduct adducttype precursortype referenceion",
@@ -53,7 +55,7 @@ HEADINGS = {
         "loss": "lossneutralmass productneutralloss neutralloss fragmentlosstype losses loss nl",
         "ppm": "ppm ppmtolerance",
         "da": "da",
-        "mz_tolerance": "mztolerance mztol masstolerance tolerance deltamz",
+        "mz_tolerance": "mztolerance mztol masstolerance tolerance",
         "polarity": "polarity ionmode ionpolarity ionizationmode ionisationmode",
         "ms_level": "mslevel msorder",
         "collision_energy": "explicitcollisionenergy collisionenergy ce precursorce",
@@ -77,12 +79,15 @@ HEADINGS = {
     for axis, axes in _AXES.items()
     for part, words in _PARTS.items()
 }
-HEADINGS["rt_lower"].append("tstart")
-HEADINGS["rt_upper"].append("tstop")
+HEADINGS["rt_lower"] += ["tstart", "minstarttime"]
+HEADINGS["rt_upper"] += ["tstop", "maxendtime"]
+# Outside MassHunter, a "delta" is more often a measured deviation than a window.
+HEADINGS["rt_window"] += ["deltarettime"]
 ROLE_OF = {key: role for role, keys in HEADINGS.items() for key in keys}
 
 _UNITS_OF_WINDOWS = {*SECONDS_IN, "ppm", "mda", "ms", "%"}
 _WITH_UNITS = ("rt", "mobility", "ppm", "da", "mz_tolerance", "collision_energy")
+_PLUS_MINUS = re.compile(r"±|\+/?-")
 _BRACKETED = re.compile(r"(.*?)\s*[(\[](.*)[)\]]", re.S)
 _TRAILING = re.compile(
     rf"(.*?)(?:[\W_]+(?:in[\W_]+)?({'|'.join(SECONDS_IN)}|ppm|m?da|th|ms|ev)|[ _]*(%))", re.I | re.S
@@ -102,14 +107,23 @@ class Column(NamedTuple):
 Roles = dict[str, list[Column]]
 
 
+def spelled_out(heading: str) -> str:
+    """Return a heading in lower case, with a word for the sign of a difference."""
+    return re.sub("[δ∆]", "delta ", heading.casefold())
+
+
 def heading_key(heading: str) -> str:
     """Return what is left of a heading without its letter case, spaces and punctuation."""
-    return re.sub(r"[^\w%]|_", "", heading.casefold().replace("δ", "delta"))
+    return re.sub(r"[^\w%]|_", "", spelled_out(heading))
 
 
 def without_unit(heading: str) -> tuple[str, str]:
     """Split a heading from its unit. `rt_min` is a bound here, and no time in minutes."""
     heading = unicodedata.normalize("NFKC", heading)
+    if _PLUS_MINUS.search(heading):
+        # Whatever such a heading calls it, the value is half of a window.
+        name, unit = without_unit(_PLUS_MINUS.sub(" ", heading))
+        return re.sub(r"(?i)window|width|range|tol(erance)?", "", name) + " tolerance", unit
     found = _BRACKETED.fullmatch(heading)
     if not found and heading_key(heading) not in ROLE_OF:
         found = _TRAILING.fullmatch(heading)
@@ -118,9 +132,13 @@ def without_unit(heading: str) -> tuple[str, str]:
 
 def column_of(place: int, heading: str) -> Column:
     name, unit = without_unit(heading)
+    if heading_key(name) in ("start", "end", "stop") and unit in SECONDS_IN:
+        name = f"rt {name}"
     role = ROLE_OF.get(heading_key(name))
     # In "Mass [m/z]" the brackets are a part of the name, and `fragment_ppm` is no fragment.
-    is_one_name = role is None and heading_key(heading) in ROLE_OF
+    is_one_name = (
+        role is None and heading_key(heading) in ROLE_OF and not _PLUS_MINUS.search(heading)
+    )
     if is_one_name or (unit in _UNITS_OF_WINDOWS and not (role or "").startswith(_WITH_UNITS)):
         name, unit = heading, ""
     return Column(place, heading, heading_key(name), unit)

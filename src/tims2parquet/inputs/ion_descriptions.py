@@ -5,12 +5,13 @@ Each function raises `ValueError` with the cause and the remedy.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 from tims2parquet.core import chemistry, formulas
+from tims2parquet.core.modifications import residue_label
 from tims2parquet.core.proforma import Peptide, parse, split_charge
 from tims2parquet.inputs import labels
 from tims2parquet.inputs.adducts import Adduct, read_adduct
@@ -109,17 +110,21 @@ def _of_formula(row: Description, charge: int) -> tuple[Precursor, Callable[[], 
     if attached and _adduct(attached, charge) != adduct:
         raise ValueError("the formula has another adduct than its row. Keep one")
     atoms = _atoms("formula", formula)
-    lost = ((symbol, -n / adduct.molecules) for symbol, n in adduct.elements)
+    lost = ((atom, -n / adduct.molecules) for atom, n in adduct.atoms)
     _require_atoms(atoms, [*lost, *adduct.labelled], "adduct")
     return Precursor(adduct, formulas.mass_of(atoms), "", atoms), lambda: formulas.has_heavy_atoms(
         atoms
     )
 
 
-def _require_atoms(atoms: formulas.Atoms, needed: Iterable[tuple[str, float]], what: str) -> None:
-    elements = formulas.elements_of(atoms)
-    if lacking := next((symbol for symbol, count in needed if elements[symbol] < count), None):
-        raise ValueError(f"the {what} needs more {lacking} than the formula has. Correct one")
+def _require_atoms(
+    atoms: Mapping[formulas.Atom, float], needed: Iterable[tuple[formulas.Atom, float]], what: str
+) -> None:
+    if any(atoms.get(atom, 0) < count for atom, count in needed):
+        raise ValueError(
+            f"the {what} takes atoms that the formula does not have. Correct one, and write heavy "
+            "atoms like [13C]O2"
+        )
 
 
 def _adduct(text: str, charge: int) -> Adduct:
@@ -151,9 +156,7 @@ def _of_peptide(
         spelled = forms[0]
         if stated_mz is not None:
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
-            missing = (stated_mz - adduct.mz(parse(spelled).mass)) * abs(adduct.charge)
-            if abs(missing) > _ROUNDING_OF_TYPED_MASSES:
-                spelled = labels.with_missing_mass(spelled, [missing], 0.02)
+            spelled = _explained(spelled, adduct, stated_mz)
         peptide = parse(spelled)
         if peptide.vague_mass is not None:
             raise ValueError(
@@ -163,6 +166,30 @@ def _of_peptide(
         if labels.is_heavy(channel) and len(forms) > 1 and not peptide.has_label:
             raise ValueError(f"is of the channel {channel}, whose mass is unknown. Give its m/z")
     return Precursor(adduct, peptide.mass, spelled), lambda: peptide.has_label
+
+
+def _explained(spelled: str, adduct: Adduct, stated_mz: float) -> str:
+    """Add the usual fixed modifications and label that a stated m/z shows, if nothing else can."""
+    written = parse(spelled)
+    missing = (stated_mz - adduct.mz(written.mass)) * abs(adduct.charge)
+    if abs(missing) <= _ROUNDING_OF_TYPED_MASSES:
+        return spelled
+    decimals = len(repr(stated_mz).partition(".")[2])
+    tolerance = min(abs(adduct.charge) * 10**-decimals + 0.002, 0.02)
+    explained = labels.with_missing_mass(spelled, [missing], tolerance)
+    added = [each.modification for each in parse(explained).shifts if each not in written.shifts]
+    label = sum(each.mass for each in added if each.is_label)
+    # A synthetic standard may have its label on any other residue, which gives other fragments.
+    rivals = (
+        residue_label(residue, elements).mass
+        for residue in set(written.residues) - {"K", "R"}
+        for elements in ("C", "CN")
+    )
+    return (
+        spelled
+        if label and any(abs(each - label) <= 2 * tolerance for each in rivals)
+        else explained
+    )
 
 
 def is_same_ion(mz: float, other: float, charge: int) -> bool:
@@ -220,10 +247,10 @@ def fragment_mz(row: Description, stated_mz: float | None) -> float:
     adduct = _adduct(row.product_adduct, charge) if row.product_adduct else precursor.adduct
     if abs(charge) not in (0, abs(adduct.charge)):
         raise ValueError("the product's charge needs its adduct. Add a column product adduct")
-    if precursor.atoms and re.fullmatch(r"[A-Z]\w*", row.loss):
-        lost = formulas.elements_of(_atoms("loss", row.loss))
+    if precursor.atoms and re.fullmatch(r"[A-Z\[(][^\s,;+-]*", row.loss):
+        lost = _atoms("loss", row.loss)
         # The adduct's own atoms may leave too, as ammonia does from [M+NH4]+.
-        added = Counter(dict(adduct.elements))
+        added = Counter(dict(adduct.atoms))
         _require_atoms(precursor.atoms, (lost - added).items(), "loss")
     return adduct.mz(precursor.mass - _loss_mass(row.loss, 2) / adduct.molecules)
 
@@ -249,6 +276,8 @@ def _peptide_fragment_mz(row: Description, found: re.Match[str], precursor: Prec
     if precursor.adduct.label_mass:
         raise ValueError("the fragment may or may not hold the label. Write it into the peptide")
     losses = row.loss if has_loss(row) else found["losses"]
+    if losses and re.match(r"<[\dD]|.*Label:15N", precursor.peptide):
+        raise ValueError("the loss may or may not hold the label. Give the product's m/z")
     adduct = _adduct(row.product_adduct, charge) if row.product_adduct else _protons(charge)
     return adduct.mz(mass - _loss_mass(losses, 3))
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tims2parquet.inputs.columns import Cells, Flags, is_filled, matches
-from tims2parquet.inputs.headings import SECONDS_IN, heading_key, without_unit
+from tims2parquet.inputs.headings import SECONDS_IN, heading_key, spelled_out, without_unit
 
 
 def _set(words: str) -> set[str]:
@@ -23,12 +23,12 @@ _NOTES = _set("note notes comment comments remark remarks")
 _DESCRIPTIVE = _set(
     "dwell score error err rank intensity area height fwhm quantity ratio count res resolution "
     "trigger name id ids group concentration conc correlation corr probability quality protein "
-    "gene date collection incubation injection proportion by"
+    "gene date collection incubation injection proportion by integration"
 )
 #: These columns of Skyline and others describe how something was measured or found.
 _KNOWN = _set(
     "fullscanfilterwidth isolationwidth isolationwindow irtsourcespecific isotopedistindex "
-    "intlabeledpeptide intmodifiedpeptide precursorsperpeptide minstarttime maxendtime "
+    "intlabeledpeptide intmodifiedpeptide precursorsperpeptide "
     "excludefromassay"
 )
 _TIME = _set("rt irt retention elution tr ri")
@@ -41,18 +41,22 @@ _ADJUSTING = _set(
 _VAGUE = _ADJUSTING | _set("time times minutes seconds apex peak expected extraction search scan")
 _MASS = _set("mz mass")
 _WIDTH = _set("ppm mda da dalton tolerance tol accuracy window")
-_PRODUCT = _set("product products fragment fragments daughter q3 transitions quantifier quant msms")
+_PRODUCT = _set(
+    "product products fragment fragments daughter q3 transitions quantifier quant msms prod ms2 q2"
+)
 _PRECURSOR = _set("precursor parent q1 isolation")
 _OF_ION = _MASS | _set("ion ions")
 _CHANGING = _set(
     "label labels labeled labelled labeling labelling isotope isotopes isotopic isotopologue heavy "
     "channel sil silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
     "modification modifications modified mod mods ptm ptms charge charges derivative "
-    "derivatization derivatisation shift offset delta"
+    "derivatization derivatisation shift offset delta tms tbdms meox fixed static term"
 )
 _FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
 _ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
 _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|common|label))"
+_MODIFIED += r"|^(Carbamidomethyl|Oxidation|Acetyl|Phospho|TMT\w*|Dimethyl)($| ?[(@])"
+_TRANSITION = r"^\d+\.?\d* ?(->|>|→) ?\d+\.?\d*$"
 _NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
 
 
@@ -108,12 +112,15 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     if words & _PRECURSOR and words <= _PRECURSOR | _OF_ION:
         return ~known.is_fragment & ~known.is_computed & ~cells.has("precursor_mz")
     is_changing = words & _CHANGING or ("ion" in words and words <= _set("ion type form species"))
-    return known.is_computed if is_changing else False
+    if is_changing or words == {"l", "h"}:
+        return known.is_computed
+    return known.is_computed & ~known.is_fragment if "fragment" in words else False
 
 
 def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell in which rows a cell reads like a part of the ion, whatever its heading is."""
-    if not known.is_computed.any() or _is_note(cells.table.header[place]):
+    is_bare_precursor = ~known.is_fragment & ~cells.has("mz") & ~cells.has("product_mz")
+    if not (known.is_computed | is_bare_precursor).any() or _is_note(cells.table.header[place]):
         return False
     words = cells.words_at(place)
     is_fragment = matches(words, _FRAGMENT) & cells.has("peptide") & ~known.is_fragment
@@ -121,7 +128,8 @@ def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | boo
     is_label = matches(words, "(?i)^heavy$") & ~cells.has("label")
     is_modified = matches(words, _MODIFIED) & matches(cells.words("peptide"), "^[A-Z]+(/\\d+)?$")
     is_modified &= ~cells.has("modifications")
-    return known.is_computed & (is_fragment | is_adduct | is_label | is_modified)
+    is_transition = matches(words, _TRANSITION) & is_bare_precursor
+    return is_transition | (known.is_computed & (is_fragment | is_adduct | is_label | is_modified))
 
 
 def _is_note(heading: str) -> bool:
@@ -130,8 +138,10 @@ def _is_note(heading: str) -> bool:
 
 def _words(heading: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
-    spaced = spaced.casefold().replace("m/z", "mz").replace("δ", "delta ")
-    return re.findall(r"[^\W_]+", re.sub(r"\b(rt|mz)(?=[a-z]{3})", r"\1 ", spaced))
+    spaced = spelled_out(spaced).replace("m/z", "mz")
+    return re.findall(
+        r"[^\W_]+", re.sub(r"\b(rt|mz|retention|n(?=13c|15n))(?=[a-z\d]{3})", r"\1 ", spaced)
+    )
 
 
 def _has_polarities(words: set[str], cells: Cells, place: int) -> bool:

@@ -30,7 +30,7 @@ PLACING_ROLES = {"mz", "precursor_mz", "product_mz", "ppm", "da", "mz_tolerance"
 PLACING_ROLES |= {axis + part for axis in ("rt", "mobility") for part in windows.PARTS}
 PLACING_ROLES |= {"ms_level", "mobility_unit"}
 #: A report may have a measured time beside the one that is meant, under one of these headings.
-_MAY_REPEAT = ("explicit", "average", "best", "normalized", "trrecalibrated")
+_MAY_REPEAT = ("explicit", "average", "best", "normalized", "trrecalibrated", "minstart", "maxend")
 _LEVELS = {
     f"{prefix}{k}{end}": float(k)
     for k in (1, 2)

@@ -80,7 +80,7 @@ def text_header(name: str, file: io.BufferedIOBase, is_key: IsKey) -> TextHeader
 def _with_row_names(header: TextHeader, first_line: str) -> TextHeader:
     """Add a heading for the row numbers that R's `write.table` puts first without one."""
     separator = header.separator
-    is_numbered = re.match(rf'("\d+"|1){re.escape(separator)}', first_line)
+    is_numbered = re.match(rf'("\d+"|0|1){re.escape(separator)}', first_line)
     # Between commas, a further cell is more likely to come from a decimal comma.
     if not is_numbered or (separator == "," and first_line[0] != '"'):
         return header
@@ -171,7 +171,8 @@ class _Records:
             except csv.Error:
                 raise QueryError(
                     f"{self._name}, line {self.line + 1}: a cell starts with a double quote that "
-                    "is not closed, or is too long. Remove the quote, or close it."
+                    "is not closed, or that holds what looks like further rows. Remove the quote, "
+                    "or close it in the same line."
                 ) from None
             if last and len(cells) > last + 1:
                 cells[last:] = [";".join(filter(None, cells[last:]))]

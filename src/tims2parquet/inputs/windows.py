@@ -22,11 +22,12 @@ _IN_MINUTES = [
         "explicitretentiontime peptidemodifiedsequence moleculelistname moleculegroup "
         "replicatename",
         "explicitretentiontime explicitretentiontimewindow retentiontime retentiontimewindow "
-        "bestretentiontime starttime endtime precursorrt precursorrtwindow",
+        "bestretentiontime starttime endtime minstarttime maxendtime precursorrt precursorrtwindow",
     ),
     ("deltarettime ms1res", "rettime deltarettime"),
 ]
 _OF_DIA_NN = {"RT", "RT.Start", "RT.Stop"}
+_OF_DRIFT_TIMES = ("ms", "msec", "precursordt", "arrivaltime", "td", "dt")
 _DA_IN_UNIT = {"da": 1.0, "th": 1.0, "mz": 1.0, "mda": 1e-3}
 
 
@@ -172,6 +173,4 @@ def mobility_unit(cells: Cells) -> str | None:
 def _mobility_unit(key: str) -> str | None:
     if "k0" in key or "vscm" in key or "vseccm" in key:
         return schema.INVERSE_K0_UNIT
-    return (
-        schema.DRIFT_TIME_UNIT if "drift" in key or key in ("ms", "msec", "precursordt") else None
-    )
+    return schema.DRIFT_TIME_UNIT if "drift" in key or key in _OF_DRIFT_TIMES else None

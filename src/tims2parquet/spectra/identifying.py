@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tims2parquet.core import arguments
 from tims2parquet.core.arrays import arrow, joined, numbers, viewed
 from tims2parquet.core.limits import MAX_SCANS_PER_FRAME
-from tims2parquet.core.proforma import TAG
+from tims2parquet.core.proforma import TAG, residues_of, spelling_free_key, split_charge
 from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
 from tims2parquet.spectra.lookup import Wanted, numbers_of_ids, require_found
@@ -128,7 +128,27 @@ def _wanted(run: StoredRun, keys: pa.Table, are_peaks: bool) -> Wanted:
         matches = matches.sort_by(
             [(key, "ascending") for key in ("spectrum", "q_value", "peptide")]
         )
+        matches = _without_repeats(matches)
     return Wanted(run, np.unique(np.concatenate(spectra)), whole_frames, matches)
+
+
+def _without_repeats(matches: pa.Table) -> pa.Table:
+    """Keep the first row of each match, which two engines may have spelled differently."""
+    spectrum = numbers(matches["spectrum"], np.int64)
+    _, place, counts = np.unique(spectrum, return_inverse=True, return_counts=True)
+    shared = np.flatnonzero(counts[place] > 1)
+    is_kept = np.ones(len(matches), np.bool_)
+    earlier = defaultdict[tuple[object, ...], list[str]](list)
+    for row, ion in zip(shared, matches["peptide"].take(arrow(shared)).to_pylist(), strict=True):
+        peptide, charge = split_charge(ion or "")
+        others = earlier[spectrum[row], residues_of(peptide), charge]
+        # Only peptides of one sequence are weighed, since that needs the `chemistry` extra.
+        is_kept[row] = not any(
+            other == peptide or spelling_free_key(other) == spelling_free_key(peptide)
+            for other in others
+        )
+        others.append(peptide)
+    return matches.filter(arrow(is_kept))
 
 
 def _holders(

@@ -8,7 +8,7 @@ import re
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
@@ -16,6 +16,7 @@ import duckdb
 import pyarrow as pa
 
 from tims2parquet.core.leftovers import scratch_folder
+from tims2parquet.core.progress_bar import hide_progress_bar
 from tims2parquet.errors import DatasetError, QueryError
 from tims2parquet.sql import views
 from tims2parquet.sql.connecting import connect
@@ -141,9 +142,7 @@ class Catalog:
 
     def _cursor(self) -> duckdb.DuckDBPyConnection:
         cursor = self._database.cursor()
-        # In a notebook without ipywidgets there is no bar, and DuckDB refuses even to turn it off.
-        with suppress(duckdb.InvalidInputException):
-            cursor.execute("SET enable_progress_bar = false")
+        hide_progress_bar(cursor)
         return cursor
 
     def _prepared(self, definitions: Definitions, query: str) -> duckdb.DuckDBPyConnection:

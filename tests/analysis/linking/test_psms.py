@@ -235,6 +235,7 @@ def test_a_match_that_two_files_spell_differently_counts_once(digest, opened):
     counts = dataset.qc().select(["psm_count", "peptide_count"]).to_pylist()
     assert counts == [{"psm_count": len(first), "peptide_count": len(first)}]
     assert len(dataset.quantify(targets=[first, second])) == len(first)
+    assert len(dataset.tokens("FROM psms", top_n=1).read_all()) == len(first)
     with pytest.raises(t2p.QueryError, match="'RT offset' cannot be applied"):
         dataset.quantify(targets=first.assign(**{"RT offset": 30}))
 
@@ -247,3 +248,15 @@ def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):
     ]
     with pytest.raises(t2p.QueryError, match="may have to be written into the peptides"):
         opened(rows)
+
+
+def test_a_peptide_that_its_precursor_contradicts_gives_no_target(digest, opened):
+    rows = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")[:40]
+    is_wrong = np.arange(40) < 3
+    rows = rows[["peptide", "charge"]].assign(run="control_dda_1", spectrum=rows["scannr"] + 1)
+    rows.loc[is_wrong, "peptide"] += "G"
+    with pytest.warns(t2p.SheetWarning) as caught:
+        dataset = opened(rows, runs="control_dda_1")
+        assert dataset.quantify(targets=rows)["peptide"].to_pylist() == [*rows["peptide"][3:]]
+    assert "3 rows give no target, since their precursors" in str(caught[-1].message)
+    assert dataset.qc()["psm_count"].to_pylist() == [40]

@@ -140,7 +140,8 @@ def test_mzidentml(tmp_path):
         ("peptide,rt\nAK,2", "line 2: the charge is missing"),
         ("peptide,z,rt\nAK,2,1\nAK,2,soon", "line 3: rt is 'soon'"),
         ("filename\tscannr\tpeptide\tcharge\n", "has no rows"),
-        ("filename\tscannr\tpeptide\tcharge\na\t1\tAK\t2\na\t1\t", "line 3: the charge"),
+        ("filename\tscannr\tpeptide\tcharge\na\t1\tAK\t2\na\t1\t\n", "line 3: the charge"),
+        ("filename\tscannr\tpeptide\tcharge\trt\na\t1\tAK\t2", "middle of a row"),
         ("<html/>", "neither pepXML nor mzIdentML"),
         (MZIDENTML[:900], "incomplete or damaged"),
         ("PAR1", "cannot be read"),
@@ -224,3 +225,9 @@ def test_a_mass_with_a_proton_is_not_explained_by_an_unlikely_label():
     row = {"SpecId": "a_35_3_2", "CalcMass": mass, "Peptide": "R.RGCK.C", "mokapot q-value": 0}
     found = read([row])
     assert (found.peptide[0], found.is_best[0]) == ("RGC[Carbamidomethyl]K", True)
+
+
+def test_a_channel_has_its_own_q_value():
+    row = {"Run": "a", "Modified.Sequence": "AEK", "Precursor.Charge": 2, "RT": 1, "Q.Value": 0.001}
+    rows = [row | {"Channel": channel, "Channel.Q.Value": 0.9} for channel in ("L", "")]
+    assert read(rows).q_value.tolist() == [0.9, 0.001]

@@ -16,13 +16,13 @@ from tims2parquet.core.schema import build_table
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.columns import Floats
 from tims2parquet.inputs.confidence import MOST_Q_VALUE
-from tims2parquet.inputs.messages import warn
+from tims2parquet.inputs.messages import some_of, warn
 from tims2parquet.inputs.search_results.matches import Results
 from tims2parquet.store.snapshots import RunFinder, Snapshot
 
 _TEXT, _REAL = pa.string(), pa.float64()
 _CONFIDENT = pa.schema(
-    {"place": pa.int64(), "run": pa.int32(), "charge": pa.int32()}
+    {"place": pa.int64(), "run": pa.int32(), "is_here": pa.bool_(), "charge": pa.int32()}
     | {"peptide": _TEXT, "protein": _TEXT, "mz": _REAL, "rt": _REAL, "mobility": _REAL}
 )
 #: In Da. Matches of one peptide whose masses lie further apart are of different ions.
@@ -61,7 +61,7 @@ def _confident(links: Links, runs: dict[str, int], first: int) -> Iterator[pa.Ta
         if batch["is_confident"].null_count:
             raise QueryError(
                 f"{name} has neither q-values nor decoys, so nothing tells which of its matches "
-                "are true. Search again with decoys."
+                "are true. Search with decoys, and have them written into the same file."
             )
         batch = batch.filter(batch["is_confident"])
         if pc.any(pc.and_(batch["rt"].is_null(), batch["bare_time"].is_valid())).as_py():
@@ -75,12 +75,14 @@ def _confident(links: Links, runs: dict[str, int], first: int) -> Iterator[pa.Ta
         )
         # An open search matches a peptide to a precursor that carries something more.
         is_shifted = np.abs((observed - mz) * charge) > MOST_ISOTOPES + 0.5
-        is_shifted &= numbers(batch["is_picked"], np.bool_) | results.layout.observes_precursors
+        # Of a window, an engine may report the centre.
+        is_shifted &= ~numbers(pc.equal(batch["linked_by"], scalar("window")), np.bool_)
         is_kept = ~np.isnan(mz) & ~is_shifted
         kept, unknown = kept + int(is_kept.sum()), unknown + int(np.isnan(mz).sum())
         shifted += int(is_shifted.sum())
         columns = {
             "place": numbers(batch["row"], np.int64) + first,
+            "is_here": joined(batch["run"]).is_valid(),
             "run": codes.take(joined(batch["source"])),
             "charge": joined(batch["charge"]),
             "peptide": joined(batch["peptide"]),
@@ -115,6 +117,13 @@ def _report(links: Links, kept: int, unknown: int, shifted: int) -> None:
             f"{name} is from other runs. Its times are taken as they are, so check that the "
             "chromatography is the same."
         )
+    elif others := [
+        each for each, run in zip(links.results.sources, links.runs, strict=True) if not run
+    ]:
+        warn(
+            f"{name}: peptides that were found only in runs outside the dataset take their times "
+            f"from those runs: {some_of(others)}."
+        )
 
 
 def _consensus(rows: pa.Table) -> pa.Table:
@@ -123,12 +132,15 @@ def _consensus(rows: pa.Table) -> pa.Table:
     ion = numbers(pc.dictionary_encode(joined(rows["ion"])).indices, np.int64)
     is_new = (np.diff(ion, prepend=-1) > 0) | (np.diff(mz, prepend=0) * abs(charge) > _SAME_ION)
     target, starts = np.cumsum(is_new) - 1, np.flatnonzero(is_new)
-    run = numbers(rows["run"], np.int64)
+    run, is_here = numbers(rows["run"], np.int64), numbers(rows["is_here"], np.bool_)
     pairs, pair = np.unique(target * (run.max() + 1) + run, return_inverse=True)
 
     def of_runs(column: str) -> pa.Array:
         # The median of each run's median lets no run count more than another.
         values = numbers(rows[column], np.float64, np.nan)
+        # Runs that are not in the dataset have a say only where none of its own has a value.
+        has_own = np.bincount(target, is_here & ~np.isnan(values)) > 0
+        values[has_own[target] & ~is_here] = np.nan
         return arrow(_medians(pairs // (run.max() + 1), _medians(pair, values)))
 
     firsts = rows.take(arrow(starts))

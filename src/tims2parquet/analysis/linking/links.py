@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from tims2parquet.analysis.linking import matching
 from tims2parquet.analysis.linking.candidates import MOST_ISOTOPES, PPM, TIME_TOLERANCE, Candidates
 from tims2parquet.analysis.linking.completion import completed
-from tims2parquet.analysis.linking.locating import METHODS, claims_of, located
+from tims2parquet.analysis.linking.locating import METHODS, claims_of, located, pointed_at
 from tims2parquet.analysis.linking.runs import homonyms, runs_of
 from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.core.chemistry import ISOTOPE_STEP
@@ -101,10 +101,14 @@ class Links:
             "spectrum": arrow(candidates.ids["spectrum"]),
             "rt": arrow(candidates.rt),
             "own_mobility": arrow(candidates.values["mobility"]),
-            "picked_mz": arrow(candidates.mz, mask=~candidates.is_picked),
         }
         columns = {name: joined(rows[name]) for name in ("row", *_COMPLETED)}
         columns |= {name: values.take(at) for name, values in own.items()}
+        # A row that points at a precursor of another mass shows that precursor's m/z.
+        measured = np.append(np.where(candidates.is_picked, candidates.mz, np.nan), np.nan)
+        columns["picked_mz"] = measured[
+            np.where(places >= 0, places, pointed_at(rows, candidates, places))
+        ]
         columns["rt"] = pc.coalesce(joined(rows["rt"]), columns["rt"])
         columns["linked_by"] = pc.if_else(at.is_valid(), methods, scalar(None, pa.string()))
         return build_table(_LINKS, columns)
@@ -112,8 +116,7 @@ class Links:
     def batches(self) -> Iterator[pa.Table]:
         """Yield the view's own columns in the order of the file.
 
-        They are followed by `row`, `source`, `bare_time`, and `is_picked`, which tells whether the
-        instrument measured the precursor.
+        They are followed by `row`, `source` and `bare_time`.
         """
         cursor = RowCursor(
             chain([empty_table(_LINKS)], self._sorted.batches() if self._sorted else ())
@@ -151,9 +154,8 @@ class Links:
             "precursor_mz": arrow(_either(observed, calculated)),
             "mz_error_ppm": arrow(_errors(observed, calculated, charge)),
             "is_confident": self.results.is_confident(matches),
-            "is_picked": links["picked_mz"].is_valid(),
         }
-        names = [*VIEW_COLUMNS, "row", "source", "bare_time", "is_picked"]
+        names = [*VIEW_COLUMNS, "row", "source", "bare_time"]
         return pa.table({name: columns[name] for name in names})
 
 

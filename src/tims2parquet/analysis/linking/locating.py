@@ -60,6 +60,17 @@ def by_id(rows: pa.Table, candidates: Candidates) -> Places:
     return places
 
 
+def pointed_at(rows: pa.Table, candidates: Candidates, places: Places) -> Places:
+    """Return the places that the rows' ids mean, going by the `places` of those that agree."""
+    if not len(candidates) or (places >= 0).all():
+        return np.full(len(rows), -1)
+    number = numbers(rows["number"], np.int64, -1)
+    meanings = [*named_places(rows, candidates), *candidates.numberings(number)]
+    counts = [((each == places) & (places >= 0)).sum() for each in meanings]
+    is_believed = 2 * max(counts) > (places >= 0).sum()
+    return meanings[int(np.argmax(counts))].clip(-1) if is_believed else np.full(len(rows), -1)
+
+
 def _by_number(candidates: Candidates, number: Places, claims: Claims) -> Places:
     """Choose one numbering for the whole file, which must fit most rows to be believed for any."""
 

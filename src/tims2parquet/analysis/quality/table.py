@@ -30,8 +30,8 @@ SELECT run, count(*) FILTER (is_confident) AS psm_count,
 FROM (
     SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, is_confident,
            avg(mz_error_ppm) AS error
-    FROM psms LEFT JOIN spellings USING (peptide)
-    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, [rt, precursor_mz], NULL)
+    FROM (SELECT *, row_number() OVER () AS _row FROM psms) LEFT JOIN spellings USING (peptide)
+    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, _row, NULL)
 )
 GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
 """

@@ -15,6 +15,7 @@ DIA_NN = Layout(
         "mobility": "IM",
         "calculated_mz": "Precursor.Mz",
         "q_value": "Q.Value",
+        "channel_q_value": "Channel.Q.Value",
         "global_q_value": "Global.Q.Value",
         # With matching between runs, the library is made from these runs and has their q-value.
         "library_q_value": "Lib.Q.Value",

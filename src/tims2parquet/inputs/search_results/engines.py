@@ -55,7 +55,7 @@ def open_list_or_results(source: Any) -> tuple[Table, Layout | None]:
     table = open_table(source, lambda h: names_ions(h) or _names_peptides(h), NEEDED_IN_LISTS)
     layout, roles = _layout_of(table.header), find_roles(table.header)
     # A plain table is a result only if its rows are of spectra or of runs.
-    is_of_runs = "spectrum" in roles or {"run", "q_value"} <= roles.keys()
+    is_of_runs = "spectrum" in roles or {"run", "q_value"} <= PLAIN.roles(table.header).keys()
     if layout is None or (layout is PLAIN and (not is_of_runs or {"mz", "product_mz"} & {*roles})):
         return table, None
     _refuse_columns_of_lists(table, layout, roles)

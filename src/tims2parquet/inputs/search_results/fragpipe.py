@@ -20,5 +20,4 @@ FRAGPIPE = Layout(
     },
     ("spectrum", "peptide", "modifications", "charge", "rt"),
     "s",
-    observes_precursors=True,
 )

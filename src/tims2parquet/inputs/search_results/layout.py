@@ -20,6 +20,7 @@ class Layout:
     - `observed_mz` or `observed_mass`, and `calculated_mz` or `calculated_mass`
     - `q_value`, or what it is estimated from: `error_probability`, `probability`, `expectation`
       or `score`
+    - `channel_q_value`, which holds for one label of a peptide
     - `global_q_value` and `library_q_value`, which hold across runs
     """
 
@@ -37,8 +38,6 @@ class Layout:
     hides_labels: bool = False
     #: Whether `calculated_mass` may be that of the protonated peptide.
     may_add_proton: bool = False
-    #: Whether `observed_mz` is always that of a precursor, and never the centre of a window.
-    observes_precursors: bool = False
     #: Finds the roles that the shared vocabulary knows, in a layout that uses it.
     shared_roles: Callable[[Sequence[str]], Roles] = lambda _: {}
 

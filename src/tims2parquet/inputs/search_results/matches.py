@@ -102,6 +102,8 @@ def read_results(source: Any) -> Results:
 def read_matches(table: Table, layout: Layout, rt_unit: str | None = None) -> Results:
     """Read a table once. `rt_unit` is for times whose unit neither table nor layout states."""
     reader = _Reader(table, layout, rt_unit)
+    if layout is not PLAIN:
+        table.require_last_row(max(each.place for own in reader.roles.values() for each in own) + 1)
     rows, sources = RowFile.of_batches(MATCHES, reader.batches()), list(reader.sources)
     if reader.unclear_rows:
         warn(
@@ -269,6 +271,13 @@ class _Reader:
         q_value, badness = cells.numbers("q_value"), np.full(len(cells), np.nan)
         # Some programs write -1 where they have no q-value.
         q_value[q_value < 0] = np.nan
+        if "channel_q_value" in cells:
+            has_channel = cells.has("label") | matches(
+                cells.text("peptide"), r"\(\w+-[A-Za-z]-\w+\)"
+            )
+            q_value = np.fmax(
+                q_value, np.where(has_channel, cells.numbers("channel_q_value"), np.nan)
+            )
         if "q_value" not in cells:
             errors = q_values.error_probabilities(cells)
             self.has_probabilities |= not np.isnan(errors).all()

@@ -37,6 +37,7 @@ PLAIN = Layout(
         "observed_mass": "precursor_neutral_mass",
         "calculated_mz": "calculated_mz",
         "calculated_mass": "calc_neutral_pep_mass",
+        "q_value": "q_value|qval|q|spectrum_q|PSM q-value|PSM-level q-value|MS-GF:QValue|FDR",
         "probability": "interprophet_probability|peptideprophet_probability",
         "expectation": "expect",
     },
