@@ -153,6 +153,14 @@ def test_a_label_that_only_the_precursor_shows_reaches_the_fragments():
     assert ion(**row, **{"Modified Sequence": "GSDANNLR[+10]"})[0] == close(heavy)
 
 
+def test_a_formula_beside_a_peptide_does_not_hide_its_label():
+    row = {"formula": "C33H56N14O14", "adduct": "[M+2H]", "fragment": "y5"}
+    y5 = fast_mass("ANNLR", ion_type="y", charge=1)
+    assert ion(peptide="GSDANNLR[+10]", **row)[0] == close(y5 + ARG10)
+    with pytest.raises(t2p.QueryError, match="different masses"):
+        ion(peptide="GSDANNLR", **row)
+
+
 def test_an_isotope_peak_of_the_precursor():
     due = fast_mass("GSDANNLR", charge=2) + 1.003355
     assert ion(peptide="GSDANNLR/2", fragment="precursor [M+2]") == (close(due), None, 1)

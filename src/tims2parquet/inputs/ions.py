@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from tims2parquet.core.arrays import arrow
 from tims2parquet.core.chemistry import ISOTOPE_STEP
 from tims2parquet.core.formulas import formula_mass
-from tims2parquet.inputs import ion_descriptions as described
+from tims2parquet.inputs import fragments, precursors
 from tims2parquet.inputs.adducts import read_adduct, sign_of
 from tims2parquet.inputs.columns import Cells, Flags, Floats, charge_of, matches
-from tims2parquet.inputs.ion_descriptions import Description
 from tims2parquet.inputs.labels import is_heavy, sounds_heavy
 from tims2parquet.inputs.messages import quoted
+from tims2parquet.inputs.precursors import Description
 from tims2parquet.inputs.xic_options import POLARITIES
 
 _OF_FRAGMENTS = ("fragment", "fragment_type", "fragment_number", "product_formula", "loss")
@@ -69,7 +69,7 @@ def read_ions(cells: Cells) -> Ions:
         ions[needs_thought] = np.array(results)[codes[needs_thought]]
     parent, product, signs = ions[:, 0], ions[:, 1], ions[:, 2]
     cells.refuse((parent <= 0) | (product <= 0), "the m/z is not above 0. Correct the row.")
-    is_survey = np.isnan(product) | matches(cells.text("fragment"), described.PRECURSOR_AS_FRAGMENT)
+    is_survey = np.isnan(product) | matches(cells.text("fragment"), fragments.PRECURSOR_AS_FRAGMENT)
     mz = np.where(np.isnan(product), parent, product)
     is_computed = ~(stated == mz[:, None]).any(axis=1) | ~(stated == parent[:, None]).any(axis=1)
     for role, meaning in _COMPARED.items():
@@ -101,33 +101,33 @@ def _described_ion(*cells: str) -> tuple[float, float, int]:
         return _beside_plain_mz(row, plain)
     sign, stated = 0, parent if parent > 0 else None
     if stated is None:
-        precursor = described.precursor_of(row)
+        precursor = precursors.precursor_of(row)
         parent, sign = precursor.mz, np.sign(precursor.adduct.charge)
     else:
         _require_heavier(row, stated)
     if product > 0:
         return parent, product, sign
-    if described.names_fragment(row):
-        return parent, described.fragment_mz(row, stated), sign
+    if fragments.names_fragment(row):
+        return parent, fragments.fragment_mz(row, stated), sign
     _require_no_product(row)
-    if isotope := described.isotope_of(row):
-        charge = charge_of(row.charge) or described.precursor_of(row, stated).adduct.charge
+    if isotope := fragments.isotope_of(row):
+        charge = charge_of(row.charge) or precursors.precursor_of(row, stated).adduct.charge
         parent += isotope * ISOTOPE_STEP / abs(charge)
     return parent, np.nan, sign
 
 
 def _beside_plain_mz(row: Description, mz: float) -> tuple[float, float, int]:
     """Find out whether `mz` is the precursor or the fragment, where a row describes both."""
-    is_computable = row.peptide or row.product_formula or described.has_loss(row)
-    if not (described.names_fragment(row) and is_computable):
+    is_computable = row.peptide or row.product_formula or fragments.has_loss(row)
+    if not (fragments.names_fragment(row) and is_computable):
         _require_heavier(row, mz)
         return mz, np.nan, 0
     with suppress(ValueError):
-        precursor = described.precursor_of(row)
+        precursor = precursors.precursor_of(row)
         charge = precursor.adduct.charge
-        if described.is_same_ion(mz, precursor.mz, charge):
-            return mz, described.fragment_mz(row, mz), np.sign(charge)
-        if described.is_same_ion(mz, described.fragment_mz(row, None), 1):
+        if precursors.is_same_ion(mz, precursor.mz, charge):
+            return mz, fragments.fragment_mz(row, mz), np.sign(charge)
+        if precursors.is_same_ion(mz, fragments.fragment_mz(row, None), 1):
             return precursor.mz, mz, np.sign(charge)
     raise ValueError(
         "the row names a fragment, and it is not clear whose m/z is given. Call the column "
@@ -137,15 +137,15 @@ def _beside_plain_mz(row: Description, mz: float) -> tuple[float, float, int]:
 
 def _require_heavier(row: Description, mz: float) -> None:
     """Refuse a row of a heavy label whose stated m/z is that of the molecule without a label."""
-    if not described.states_heavy_label(row):
+    if not precursors.states_heavy_label(row):
         return
     try:
-        described.precursor_of(row)
+        precursors.precursor_of(row)
     except ValueError:
         is_light = False
         with suppress(ValueError):
-            light = described.precursor_of(row._replace(label="", label_hint=""))
-            is_light = described.is_same_ion(mz, light.mz, light.adduct.charge)
+            light = precursors.precursor_of(row._replace(label="", label_hint=""))
+            is_light = precursors.is_same_ion(mz, light.mz, light.adduct.charge)
         if is_light:
             raise ValueError(
                 "the row is of a heavy label, but has the m/z of the light form. Give its own m/z"

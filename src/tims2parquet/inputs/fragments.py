@@ -1,0 +1,146 @@
+"""The m/z of a fragment that a row describes in words.
+
+Each function raises `ValueError` with the cause and the remedy.
+"""
+
+import re
+from collections import Counter
+from itertools import combinations_with_replacement
+
+from tims2parquet.core import chemistry, formulas
+from tims2parquet.core.proforma import parse
+from tims2parquet.inputs.columns import charge_of
+from tims2parquet.inputs.messages import quoted
+from tims2parquet.inputs.precursors import (
+    Description,
+    Precursor,
+    adduct_in,
+    atoms_in,
+    is_same_ion,
+    precursor_of,
+    protons,
+    require_atoms,
+)
+
+#: Skyline lists a precursor, and each of its isotope peaks, among its products.
+PRECURSOR_AS_FRAGMENT = r"(?i)^precursor\+*(?: ?\[M([+-]\d{1,2})?\])?\+*$"
+
+_FRAGMENT = re.compile(
+    r"(?i)(?P<series>[abcxy]|precursor) ?(?P<length>\d{0,4})"
+    r"(?P<losses>(?: ?- ?(?:\d+\.?\d*(?![A-Z\d])|\d?[A-Z][A-Z\d]*))*)"
+    r"(?: ?(?P<signs>\++)|[\^+](?P<after>\d)\+?|[ (](?P<before>\d)\+\)?)?"
+)
+_USUAL_LOSSES = ("H2O", "NH3", "H3PO4", "HPO3", "CH4OS", "CO")
+#: In Da. No modification that is lighter is a sugar.
+_SUGAR = 130
+_NO_LOSS = r"(?i)|no ?loss|0[.,]?0*"
+
+
+def names_fragment(row: Description) -> bool:
+    """Tell whether a row describes another ion than its precursor and that one's isotopes."""
+    name = row.fragment or row.fragment_type
+    is_named = name and not re.match(PRECURSOR_AS_FRAGMENT, name)
+    return bool(is_named or row.product_formula or has_loss(row) or row.fragment_number)
+
+
+def has_loss(row: Description) -> bool:
+    return not re.fullmatch(_NO_LOSS, row.loss)
+
+
+def isotope_of(row: Description) -> int:
+    """Return which of its isotope peaks a row of a precursor asks for."""
+    found = re.match(PRECURSOR_AS_FRAGMENT, row.fragment)
+    return int(found[1] or 0) if found else 0
+
+
+def fragment_mz(row: Description, stated_mz: float | None) -> float:
+    """Compute the m/z of a row's fragment. `stated_mz` is that of its precursor, if it is given."""
+    charge = charge_of(row.product_charge)
+    if row.product_formula and not has_loss(row):
+        if not row.product_adduct:
+            raise ValueError("a product formula needs a product adduct. Add one, such as [M+H]+")
+        mass = formulas.mass_of(atoms_in("product formula", row.product_formula))
+        return adduct_in(row.product_adduct, charge).mz(mass)
+    name = row.fragment_type + row.fragment_number
+    found = _FRAGMENT.fullmatch(row.fragment) or _FRAGMENT.fullmatch(name)
+    if not (found and row.peptide) and ((row.peptide and row.fragment + name) or not has_loss(row)):
+        raise ValueError(
+            f"the fragment {quoted(row.fragment or name)} has no m/z, and cannot be computed. Add "
+            "a column product_mz, or give a peptide and an ion such as y7, b3^2 or y5-H2O"
+        )
+    if not (row.formula or row.peptide) and stated_mz and not row.product_adduct:
+        own = charge_of(row.charge) or (adduct_in(row.adduct, 0).charge if row.adduct else 0)
+        if not own or abs(charge) not in (0, abs(own)):
+            raise ValueError("a neutral loss needs the precursor's charge. Add a column charge")
+        return stated_mz - _loss_mass(row.loss, 2) / abs(own)
+    precursor = precursor_of(row, stated_mz)
+    if stated_mz and not is_same_ion(stated_mz, precursor.mz, precursor.adduct.charge):
+        raise ValueError(
+            f"the precursor's m/z is not the {precursor.mz:.4f} of its formula or peptide, so the "
+            "fragment cannot be computed. Add what is missing there, or a column product_mz"
+        )
+    if found and precursor.peptide:
+        return _peptide_fragment_mz(row, found, precursor)
+    if found and row.peptide:
+        raise ValueError("the peptide does not explain the formula. Add a column product_mz")
+    if precursor.adduct.label_mass:
+        raise ValueError("the loss may or may not hold the label. Give the product's formula")
+    adduct = adduct_in(row.product_adduct, charge) if row.product_adduct else precursor.adduct
+    if abs(charge) not in (0, abs(adduct.charge)):
+        raise ValueError("the product's charge needs its adduct. Add a column product adduct")
+    if precursor.atoms and re.fullmatch(r"[A-Z\[(][^\s,;+-]*", row.loss):
+        lost = atoms_in("loss", row.loss)
+        # The adduct's own atoms may leave too, as ammonia does from [M+NH4]+.
+        added = Counter(dict(adduct.atoms))
+        require_atoms(precursor.atoms, (lost - added).items(), "loss")
+    return adduct.mz(precursor.mass - _loss_mass(row.loss, 2) / adduct.molecules)
+
+
+def _peptide_fragment_mz(row: Description, found: re.Match[str], precursor: Precursor) -> float:
+    peptide = parse(precursor.peptide)
+    series, length = found["series"].lower(), int(found["length"] or 0)
+    if found["series"] in "BY" and any(each.modification.mass > _SUGAR for each in peptide.shifts):
+        raise ValueError("a capital B or Y may be an ion of a glycan. Give its m/z, or write y")
+    if series == "precursor":
+        mass, usual_charge = precursor.mass, abs(precursor.adduct.charge)
+    elif not 0 < length < len(peptide.residues):
+        raise ValueError(f"the peptide has no fragment {series}{length or ''}. Correct it")
+    elif (own := chemistry.fragment_mass(peptide, series, length)) is None:
+        raise ValueError("the fragment depends on where a modification lies. Give its site")
+    else:
+        mass, usual_charge = own, 1
+    in_name = len(found["signs"] or "") or int(found["after"] or found["before"] or 0)
+    charges = {in_name, abs(charge_of(row.product_charge))} - {0}
+    if len(charges) > 1:
+        raise ValueError("the product's charge contradicts its name. Correct one")
+    charge = max(charges, default=usual_charge) * (1 if precursor.adduct.charge > 0 else -1)
+    if precursor.adduct.label_mass:
+        raise ValueError("the fragment may or may not hold the label. Write it into the peptide")
+    losses = row.loss if has_loss(row) else found["losses"]
+    if losses and re.match(r"<[\dD]|.*Label:15N", precursor.peptide):
+        raise ValueError("the loss may or may not hold the label. Give the product's m/z")
+    adduct = adduct_in(row.product_adduct, charge) if row.product_adduct else protons(charge)
+    return adduct.mz(mass - _loss_mass(losses, 3))
+
+
+def _loss_mass(text: str, least_decimals: int) -> float:
+    """Weigh losses that are formulas or masses. Masses with too few decimals must be usual ones."""
+    total = 0.0
+    text = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", text)
+    for part in filter(None, re.split(r"[\s,;+-]+", text)):
+        if found := re.fullmatch(r"\d{1,5}(?:\.(\d*))?", part):
+            is_exact = len(found[1] or "") >= least_decimals
+            total += float(part) if is_exact else _usual_loss(float(part), len(found[1] or ""))
+        else:
+            count, formula = re.findall(r"(?s)^(\d?)(.*)$", part)[0]
+            total += int(count or 1) * formulas.mass_of(atoms_in("loss", formula))
+    return total
+
+
+def _usual_loss(mass: float, decimals: int) -> float:
+    for count in (1, 2, 3):
+        chosen = combinations_with_replacement(map(formulas.formula_mass, _USUAL_LOSSES), count)
+        sums = {round(sum(each), 6) for each in chosen}
+        if len(fitting := [each for each in sums if round(each, decimals) == mass]) == 1:
+            return fitting[0]
+    raise ValueError(f"the loss {mass:g} is too rounded. Give its formula, or three decimals")
