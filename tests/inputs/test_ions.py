@@ -150,6 +150,7 @@ def test_a_label_that_only_the_precursor_shows_reaches_the_fragments():
     y5, b3 = (ion(precursor_mz=heavy, fragment=name, **row)[0] for name in ("y5", "b3"))
     assert y5 == close(fast_mass("ANNLR", ion_type="y", charge=1) + ARG10)
     assert b3 == close(fast_mass("GSD", ion_type="b", charge=1))
+    assert ion(precursor_mz=heavy, fragment="y5-H2O", **row)[0] == close(y5 - 18.010565)
     assert ion(**row, **{"Modified Sequence": "GSDANNLR[+10]"})[0] == close(heavy)
 
 
@@ -203,11 +204,24 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (LIPID | {"formula": "[13C]6H12O6", "loss": "CO2"}, "takes atoms"),
         (LIPID | {"Transition": "760>184"}, "'Transition', which looks like"),
         (LIPID | {"n13C": 2}, "'n13C', which looks like"),
-        (PEPTIDE | {"peptide": "<15N>PECMK", "fragment": "y3-NH3"}, "may not hold the label"),
+        (PEPTIDE | {"peptide": "<15N>PECMK", "fragment": "y3-NH3"}, "may not hold all"),
         (PEPTIDE | {"variable": "Oxidation (M)"}, "'variable', which looks like"),
         # These m/z are of a heavy phenylalanine, and of six 13C in a leucine or in the lysine.
         ({"peptide": "AEFVETTR/2", "precursor_mz": 481.753971, "fragment": "y3"}, "is not the"),
         ({"peptide": "LVNELTEFAK/2", "precursor_mz": 585.329036, "fragment": "y3"}, "is not the"),
+        (LIPID | {"adduct": "[M+Cl37]1-"}, "is no adduct"),
+        (LIPID | {"adduct": "[M+H-C02]+"}, "is no adduct"),
+        (
+            LIPID | {"product_formula": "CH4", "product_adduct": "M+H", "loss": "H2O"},
+            "different ions",
+        ),
+        (LIPID | {"formula": "C12H8Cl2", "fragment": "precursor [M+2]"}, "another element"),
+        (PEPTIDE | {"peptide": "PEF[+10]MK", "fragment": "a3"}, "may not hold all"),
+        (PEPTIDE | {"peptide": "PEMR[+10]", "fragment": "y1-NH3"}, "may not hold all"),
+        (PEPTIDE | {"fragment": "y3-H2O", "loss": "NH3"}, "do not agree"),
+        (PEPTIDE | {"peptide": "PECMK[+7.0]"}, "too rounded"),
+        (PEPTIDE | {"label": "K[+8]"}, "which atoms are heavy"),
+        (PEPTIDE | {"modifications": "3M(15.9949)"}, "has no M at 3"),
         (LIPID | {"charge": 2}, "charge contradicts"),
         (LIPID | {"formula": "C" + "9" * 400}, "is no formula"),
         (LIPID | {"formula": "CH3COO-1"}, "negative count"),

@@ -238,3 +238,20 @@ def test_a_column_of_numbers_and_words():
     rows = [{"mz": 5, "rt": 1.5, "well": 12}, {"mz": 6, "rt": "135 s", "well": "A1"}]
     for source in (rows, pd.DataFrame(rows)):
         assert read_targets(source, XicOptions(rt_unit="min")).expected_rt.tolist() == [90, 135]
+
+
+def test_a_time_is_the_same_in_either_unit(read):
+    assert read("q1,q3,rt\n5,3,4.1 min\n5,4,246 s").family.tolist() == [0, 0]
+
+
+def test_percentages_in_a_workbook(tmp_path):
+    workbook = openpyxl.Workbook()
+    for row in (["mz", "IM", "mobility_tolerance", "recovery"], [500, 2, 0.1, 0.85]):
+        workbook.active.append(row)
+    workbook.active["C2"].number_format = workbook.active["D2"].number_format = "0%"
+    workbook.save(tmp_path / "list.xlsx")
+    targets = read_targets(tmp_path / "list.xlsx", XicOptions())
+    assert (targets.mobility.tolist(), targets.carried["recovery"][0].as_py()) == (
+        [[1.8, 2.2]],
+        0.85,
+    )

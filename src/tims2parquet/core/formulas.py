@@ -32,7 +32,8 @@ _HEAVY_SYMBOLS = {
     "Br'": ("Br", 81),
     "Cu'": ("Cu", 65),
 }
-_COUNT = r"(?:-?\d{1,5}(?!\d))?"
+# A count such as that of C02 is a slip of the finger for the letter O.
+_COUNT = r"(?:(?:-?[1-9]\d{0,4}|0)(?!\d))?"
 _SYMBOL = "[A-Z][a-z]?"
 _PIECE = re.compile(
     # An isotope is written as [13C6], [13C]6, (13C)6, C[13]6, or after a count as [13]C6.

@@ -54,6 +54,8 @@ _USUAL = {
     "iTRAQ4plex mTRAQ mTRAQ:13C(6)15N(2)",
     "$": "Amidated",
 }
+#: Only these are tried in sums, since more would explain almost any mass by chance.
+_COMMON = {"Carbamidomethyl", "Oxidation", "Phospho", "Acetyl", "GG", "TMT6plex", "TMTpro"}
 #: In Da. Two masses that differ by less are the same modification.
 _SAME_MASS = 0.002
 
@@ -139,24 +141,21 @@ def _usual(sites: str) -> list[list[Modification]]:
 
     Skyline adds up what a residue carries: a modification, that of a terminus, and a label.
     """
-    kinds = [
-        [_unimod()[name.casefold()] for at in _USUAL if site in at for name in _USUAL[at].split()]
-        for site in sites
-    ]
-    kinds += [_usual_labels(site) for site in sites if site.isalpha()]
-    levels = [
+    names = [[name for at in _USUAL if site in at for name in _USUAL[at].split()] for site in sites]
+    residues = list(filter(str.isalpha, sites))
+    singles = [_unimod()[name.casefold()] for own in names for name in own]
+    singles += [residue_label(site, atoms) for site in residues for atoms in ("CN", "C", "N")]
+    kinds = [[_unimod()[name.casefold()] for name in own if name in _COMMON] for own in names]
+    kinds += map(_usual_labels, residues)
+    sums = [
         [
             Modification(sum(each.mass for each in parts), any(each.is_label for each in parts))
             for chosen in combinations(kinds, count)
             for parts in product(*chosen)
         ]
-        for count in (1, 2, 3)
+        for count in (2, 3)
     ]
-    # In a sum, these rarer labels would explain almost any mass by chance.
-    levels[0] += [
-        residue_label(site, atoms) for site in filter(str.isalpha, sites) for atoms in "CN"
-    ]
-    return levels
+    return [singles, *sums]
 
 
 def _usual_labels(residue: str) -> list[Modification]:

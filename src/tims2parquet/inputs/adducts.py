@@ -145,9 +145,9 @@ def _readings(body: str, own_charge: int, other_charge: int) -> list[tuple[Adduc
 def _atoms_of_part(count: int, formula: str) -> formulas.Atoms:
     atoms = formulas.atoms_of(formula)
     is_known = all(_ELEMENTS.fullmatch(symbol) and number != 3 for symbol, number in atoms)
-    # In [M+37Cl]- the number is an isotope's, and H20 is water with a slip of the finger.
-    is_isotope = abs(count) > 5 and atoms.total() == 1 and formula != "H"
-    if not is_known or is_isotope or re.fullmatch(r"H\d\d+", formula):
+    # In 37Cl and Cl37 the number is an isotope's, and H20 is water with a slip of the finger.
+    is_isotope = len(atoms) == 1 and abs(count) * atoms.total() > 5 and formula != "H"
+    if not is_known or is_isotope:
         raise ValueError(_NO_ADDUCT)
     return atoms
 

@@ -199,6 +199,22 @@ class Cells:
         """Read numbers, with NaN where there is no value."""
         return self._first_number(role, self._numbers_at)
 
+    def amounts(self, role: str, whole: Floats) -> Floats:
+        """Read numbers that a heading or a cell may give as a percentage of `whole`."""
+        if role not in self:
+            return self.numbers(role)
+        column, cells = self.roles[role][0], self.text(role)
+        has_sign = matches(cells, "%$")
+        values = (
+            self._numbers_at(column, pc.utf8_rtrim(cells, "% "))
+            if has_sign.any()
+            else self.numbers(role)
+        )
+        # A dataframe has 0.05 for a spreadsheet's cell that shows 5%.
+        is_fraction = (column.unit == "%") & ~has_sign & (values <= 0.2)
+        self.refuse(is_fraction, f"{role} looks like a fraction. Write 5 for 5%.")
+        return np.where(has_sign | (column.unit == "%"), values * whole / 100, values)
+
     def sizes(self, role: str) -> Floats:
         """Read numbers that must be above 0."""
         values = self.numbers(role)
@@ -255,7 +271,8 @@ class Cells:
             "min or --rt-unit s (rt_unit in Python). If these are iRT values, as a library's "
             "usually are, remove the column.",
         )
-        return values * factors
+        # Rounding makes 4.1 minutes equal to 246 seconds.
+        return np.where(factors == 1, values, (values * factors).round(9))
 
     @staticmethod
     def _numbers_in(cells: pa.Array, decimal_mark: str) -> Floats:
@@ -325,7 +342,11 @@ class Cells:
         texts = self.text_at(place)
         is_reserved = pc.is_in(pc.utf8_lower(texts), arrow(["", *also_missing]))
         cells = with_nulls(pc.if_else(is_reserved, scalar(""), texts))
+        # A workbook's percentages are numbers, which only its reader has spelled with a sign.
+        is_percent = matches(cells, r"\d%$") & (self.table.separator is None)
+        cells = pc.if_else(arrow(is_percent), pc.utf8_rtrim(cells, "%"), cells)
         values = self._numbers_in(cells, self._clear_mark([place]) or self._usual_mark)
+        values[is_percent] /= 100
         has_value = numbers(cells.is_valid(), np.bool_)
         is_unclear = has_value & ~np.isfinite(values)
         if not has_value.any() or is_unclear.any() or matches(cells, _IDENTIFIER).any():
@@ -333,7 +354,7 @@ class Cells:
             # In a column of text, NA may be a real value.
             kept = pc.if_else(arrow(is_filled(texts)), texts, scalar(None, pa.string()))
             return kept, texts[is_unclear.argmax()].as_py() if is_stray else None
-        is_whole = matches(cells, r"^-?\d+$")[has_value].all()
+        is_whole = matches(cells, r"^-?\d+$")[has_value].all() and not is_percent.any()
         return arrow(values, pa.int64() if is_whole else pa.float64()), None
 
 

@@ -33,6 +33,8 @@ _FRAGMENT = re.compile(
 _USUAL_LOSSES = ("H2O", "NH3", "H3PO4", "HPO3", "CH4OS", "CO")
 #: In Da. No modification that is lighter is a sugar.
 _SUGAR = 130
+#: A molecule of these elements has isotope peaks that are mostly of carbon 13.
+_WITH_LITTLE_M2 = {"C", "H", "N", "O", "P", "F", "I", "Na"}
 _NO_LOSS = r"(?i)|no ?loss|0[.,]?0*"
 
 
@@ -47,20 +49,36 @@ def has_loss(row: Description) -> bool:
     return not re.fullmatch(_NO_LOSS, row.loss)
 
 
-def isotope_of(row: Description) -> int:
-    """Return which of its isotope peaks a row of a precursor asks for."""
+def isotope_shift(row: Description, stated_mz: float | None) -> float:
+    """Return how far the isotope peak that a row asks for lies from its precursor's m/z."""
     found = re.match(PRECURSOR_AS_FRAGMENT, row.fragment)
-    return int(found[1] or 0) if found else 0
+    if not (isotope := int(found[1] or 0) if found else 0):
+        return 0.0
+    precursor = precursor_of(row, stated_mz)
+    if precursor.atoms:
+        elements = {symbol for symbol, _ in [*precursor.atoms, *dict(precursor.adduct.atoms)]}
+        if "C" not in elements or not elements <= _WITH_LITTLE_M2 | (
+            {"S"} if isotope == 1 else set()
+        ):
+            raise ValueError("the isotope peak may be of another element than carbon. Give its m/z")
+    return isotope * chemistry.ISOTOPE_STEP / abs(precursor.adduct.charge)
 
 
 def fragment_mz(row: Description, stated_mz: float | None) -> float:
     """Compute the m/z of a row's fragment. `stated_mz` is that of its precursor, if it is given."""
     charge = charge_of(row.product_charge)
-    if row.product_formula and not has_loss(row):
+    if row.product_formula:
         if not row.product_adduct:
             raise ValueError("a product formula needs a product adduct. Add one, such as [M+H]+")
         mass = formulas.mass_of(atoms_in("product formula", row.product_formula))
-        return adduct_in(row.product_adduct, charge).mz(mass)
+        mz = adduct_in(row.product_adduct, charge).mz(mass)
+        # Skyline may give both for one fragment, and then takes the loss from the precursor.
+        if (
+            has_loss(row)
+            and abs(fragment_mz(row._replace(product_formula=""), stated_mz) - mz) > 0.01
+        ):
+            raise ValueError("the product formula and the loss give different ions. Keep one")
+        return mz
     name = row.fragment_type + row.fragment_number
     found = _FRAGMENT.fullmatch(row.fragment) or _FRAGMENT.fullmatch(name)
     if not (found and row.peptide) and ((row.peptide and row.fragment + name) or not has_loss(row)):
@@ -116,11 +134,30 @@ def _peptide_fragment_mz(row: Description, found: re.Match[str], precursor: Prec
     charge = max(charges, default=usual_charge) * (1 if precursor.adduct.charge > 0 else -1)
     if precursor.adduct.label_mass:
         raise ValueError("the fragment may or may not hold the label. Write it into the peptide")
-    losses = row.loss if has_loss(row) else found["losses"]
-    if losses and re.match(r"<[\dD]|.*Label:15N", precursor.peptide):
-        raise ValueError("the loss may or may not hold the label. Give the product's m/z")
+    loss = _loss_mass(row.loss if has_loss(row) else found["losses"], 3)
+    if found["losses"] and abs(_loss_mass(found["losses"], 3) - loss) > 0.01:
+        raise ValueError("the fragment's name and the loss do not agree. Correct one")
+    if peptide.has_label and _may_move_label(precursor.peptide, series, length, loss):
+        raise ValueError("the ion may or may not hold all of the label. Give the product's m/z")
     adduct = adduct_in(row.product_adduct, charge) if row.product_adduct else protons(charge)
-    return adduct.mz(mass - _loss_mass(losses, 3))
+    return adduct.mz(mass - loss)
+
+
+def _may_move_label(spelled: str, series: str, length: int, loss: float) -> bool:
+    """Tell whether the atoms that a fragment gains or loses may be heavy ones of the peptide."""
+    peptide = parse(spelled)
+    total = len(peptide.residues)
+    begin = total - length if series in "xy" else 0
+    end = length if series in "abc" else total
+    labelled = [each for each in peptide.shifts if peptide._replace(shifts=[each]).has_label]
+    # An a, c or x ion moves atoms of the two residues between which the chain breaks.
+    cut = begin or end
+    if series in "acx" and any(each.begin <= cut <= each.end for each in labelled):
+        return True
+    has_label = any(each.begin < end and begin < each.end for each in labelled)
+    # Water and phosphoric acid have no carbon or nitrogen, which the usual labels replace.
+    is_neutral = any(abs(loss - formulas.formula_mass(each)) < 0.01 for each in ("H2O", "H3PO4"))
+    return bool(loss) and has_label and not (is_neutral and not re.match("<(D|2H|18O)", spelled))
 
 
 def _loss_mass(text: str, least_decimals: int) -> float:

@@ -10,7 +10,7 @@ SECONDS_IN = dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1.0)
 SECONDS_IN |= dict.fromkeys(["min", "mins", "minute", "minutes"], 60.0)
 
 _AXES = {
-    "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt tr",
+    "rt": "explicitretentiontime rt retentiontime rettime time expectedrt precursorrt tr rttime",
     "mobility": "explicitionmobility mobility ionmobility im 1k0 drifttime explicitdrifttime "
     "precursorionmobility precursorim precursordt precursorinvk0 arrivaltime td dt",
 }
@@ -59,7 +59,8 @@ HEADINGS = {
         "polarity": "polarity ionmode ionpolarity ionizationmode ionisationmode",
         "ms_level": "mslevel msorder",
         "collision_energy": "explicitcollisionenergy collisionenergy ce precursorce",
-        "rt": f"{_AXES['rt']} averagert rowretentiontime bestretentiontime trrecalibrated "
+        "rt": f"{_AXES['rt']} averagert averageexperimentalretentiontime "
+        "rowretentiontime bestretentiontime trrecalibrated "
         "normalizedretentiontime",
         "mobility": f"{_AXES['mobility']} averagemobility rowionmobility mob1k0",
         "mobility_unit": "explicitionmobilityunits ionmobilityunits mobilityunit imunits "

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import arrow
-from tims2parquet.core.chemistry import ISOTOPE_STEP
 from tims2parquet.core.formulas import formula_mass
 from tims2parquet.inputs import fragments, precursors
 from tims2parquet.inputs.adducts import read_adduct, sign_of
@@ -110,10 +109,7 @@ def _described_ion(*cells: str) -> tuple[float, float, int]:
     if fragments.names_fragment(row):
         return parent, fragments.fragment_mz(row, stated), sign
     _require_no_product(row)
-    if isotope := fragments.isotope_of(row):
-        charge = charge_of(row.charge) or precursors.precursor_of(row, stated).adduct.charge
-        parent += isotope * ISOTOPE_STEP / abs(charge)
-    return parent, np.nan, sign
+    return parent + fragments.isotope_shift(row, stated), np.nan, sign
 
 
 def _beside_plain_mz(row: Description, mz: float) -> tuple[float, float, int]:

@@ -54,7 +54,7 @@ _OTHER_NAMES = {
     "PGE": "Glu->pyro-Glu",
 }
 #: As in 4C(57.0214) and N-term(42.0106) of FragPipe, and 4_S_57.021464 and 1_V_42.0106_n of Comet.
-_OF_FRAGPIPE = re.compile(r"(?i)(?:(\d{1,5})[A-Z]|([NC])-term)\(([+-]?\d+\.?\d*)\)")
+_OF_FRAGPIPE = re.compile(r"(?i)(?:(\d{1,5})([A-Z])|([NC])-term)\(([+-]?\d+\.?\d*)\)")
 _OF_COMET = re.compile(r"(\d{1,5})_[SVP]_([+-]?\d+\.?\d*)(?:_([NnCc]))?")
 _UNMODIFIED = ("", "-", "unmodified")
 
@@ -81,7 +81,7 @@ def proforma(peptide: str, modifications: str = "", sites: str = "") -> str:
         if len(names) != len(places) or not all(re.fullmatch(r"-?\d{1,5}", p) for p in places):
             raise ValueError(f"has the sites {sites!r}, which are not one for each modification")
         return with_modifications(residues_of(written), zip(map(int, places), names, strict=True))
-    placed = [_placed(text.strip()) for text in modifications.split(",")]
+    placed = [_placed(text.strip(), residues_of(written)) for text in modifications.split(",")]
     if all(placed):
         return with_modifications(residues_of(written), filter(None, placed))
     # A summary such as MaxQuant's "2 Oxidation (M)" adds nothing to a peptide that shows the sites.
@@ -93,9 +93,11 @@ def proforma(peptide: str, modifications: str = "", sites: str = "") -> str:
     )
 
 
-def _placed(text: str) -> tuple[int, str] | None:
+def _placed(text: str, residues: str) -> tuple[int, str] | None:
     if found := _OF_FRAGPIPE.fullmatch(text):
-        site, terminus, mass = found.groups()
+        site, residue, terminus, mass = found.groups()
+        if site and residues[int(site) - 1 : int(site)] != residue.upper():
+            raise ValueError(f"has no {residue} at {site}. Correct the modification {text}")
     elif found := _OF_COMET.fullmatch(text):
         site, mass, terminus = found.groups()
     else:

@@ -20,7 +20,7 @@ PARTS = ("", "_lower", "_upper", "_tolerance", "_window")
 _IN_MINUTES = [
     (
         "explicitretentiontime peptidemodifiedsequence moleculelistname moleculegroup "
-        "replicatename",
+        "replicatename peakrank isotopelabeltype",
         "explicitretentiontime explicitretentiontimewindow retentiontime retentiontimewindow "
         "bestretentiontime starttime endtime minstarttime maxendtime precursorrt precursorrtwindow",
     ),
@@ -111,14 +111,10 @@ def time_windows(cells: Cells, options: XicOptions) -> tuple[Floats, Floats]:
 
 def mobility_windows(cells: Cells, options: XicOptions) -> Floats:
     """Return each row's bounds in mobility."""
-    centre, *others = (cells.numbers("mobility" + part) for part in PARTS)
+    centre, *others = (cells.numbers("mobility" + part) for part in PARTS[:3])
     # Programs write 0 or -1 where there is no mobility.
     centre[centre <= 0] = np.nan
-    for k, role in ((2, "mobility_tolerance"), (3, "mobility_window")):
-        if role in cells and cells.roles[role][0].unit == "%":
-            # A spreadsheet keeps a cell that shows 5% as 0.05.
-            cells.refuse(others[k] <= 0.2, f"{role} looks like a fraction. Write 5 for 5%.")
-            others[k] = others[k] * centre / 100
+    others += [cells.amounts("mobility" + part, centre) for part in PARTS[3:]]
     usual = centre * DEFAULT_MOBILITY_TOLERANCE
     return _bounds(cells, "mobility", centre, others, usual, options.mobility)
 

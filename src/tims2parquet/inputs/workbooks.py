@@ -50,7 +50,7 @@ def _openpyxl_sheets(content: bytes) -> list[Callable[[], Iterable[Iterable[Any]
         for cells, typed in zip(results.rows, formulas.values, strict=True):
             # A formula that no program has computed yet must not pass for an empty cell.
             yield [
-                formula if cell.value is None and cell.data_type == "n" else cell.value
+                formula if cell.value is None and cell.data_type == "n" else _shown(cell)
                 for cell, formula in zip(cells, typed, strict=True)
             ]
 
@@ -62,6 +62,16 @@ def _openpyxl_sheets(content: bytes) -> list[Callable[[], Iterable[Iterable[Any]
         ]
     pairs = zip(books[0].worksheets, books[1].worksheets, strict=True)
     return [partial(rows, *pair) for pair in pairs]
+
+
+def _shown(cell: Any) -> Any:
+    """Return a cell's value, and a percentage as the user sees it."""
+    is_number = cell.data_type == "n" and cell.value is not None
+    return (
+        f"{cell.value * 100:.15g}%"
+        if is_number and cell.number_format.endswith("%")
+        else cell.value
+    )
 
 
 def _calamine_sheets(content: bytes) -> list[Callable[[], Iterable[Iterable[Any]]]]:
