@@ -7,7 +7,7 @@ import numpy as np
 from tims2parquet.analysis.linking.identified import identified_precursors
 from tims2parquet.core import schema
 from tims2parquet.errors import QueryError
-from tims2parquet.inputs.files import sources_in
+from tims2parquet.inputs.files import each_with_rows, sources_in
 from tims2parquet.inputs.messages import some_of, warn
 from tims2parquet.inputs.search_results.engines import open_list_or_results
 from tims2parquet.inputs.search_results.matches import read_matches
@@ -24,9 +24,8 @@ def targets_in(queries: Queries, given: Any, options: XicOptions) -> Targets:
         read_targets(table, options, len(opened) > 1) for table, layout in opened if not layout
     ]
     _require_mobilities(queries, lists)
-    if files := [
-        read_matches(table, layout, options.rt_unit) for table, layout in opened if layout
-    ]:
+    results = [(table, layout) for table, layout in opened if layout]
+    if files := each_with_rows(lambda each: read_matches(*each, options.rt_unit), results):
         found = found_targets(identified_precursors(files, queries.snapshot), options)
         lists.insert([bool(layout) for _, layout in opened].index(True), found)
         _require_mobilities(queries, [found] if options.mobility else [])

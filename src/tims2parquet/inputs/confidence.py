@@ -23,10 +23,8 @@ def is_confident(is_decoy: Flags, is_best: Flags, q_value: Floats, global_q_valu
 
 def decoys_in(cells: Cells, is_list: bool = False) -> Flags:
     """Go by the table's own marks, or else by proteins that are all named like decoys."""
-    if "decoy" in cells:
-        return cells.flags("decoy")
-    if "is_target" in cells:
-        return matches(cells.words("is_target"), _DECOY_LABEL)
+    if "decoy" in cells or "is_target" in cells:
+        return cells.flags("decoy") | matches(cells.words("is_target"), _DECOY_LABEL)
     is_labelled = matches(cells.words("label_hint"), r"(?i)^(-1|decoy)$") & cells.has("peptide")
     decoy = _CLEAR_DECOY if is_list else _DECOY
     return is_labelled | matches(cells.text("protein"), rf"(?i)^(\['?)?{decoy}([;,] ?'?{decoy})*$")

@@ -8,11 +8,11 @@ import shutil
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BufferedIOBase
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +22,17 @@ from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.tables import as_table
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs import workbooks
+from tims2parquet.inputs.messages import warn
 from tims2parquet.inputs.rows import IsKey, as_batch, batches_of, find_header, without_rows
 
+Source = TypeVar("Source")
+Result = TypeVar("Result")
+
 BATCH_ROWS, _BATCH_BYTES = 2**16, 2**24
+
+
+class NoRowsError(QueryError):
+    """A table that has only a header."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,7 @@ class Table:
             is_empty = False
             yield batch
         if is_empty:
-            raise QueryError(f"{self.name} has no rows below its header. Add some.")
+            raise NoRowsError(f"{self.name} has no rows below its header. Add some.")
 
     def require_last_row(self, least_cells: int) -> None:
         """Refuse a text file that ends without a line break, before its last row has its cells."""
@@ -91,6 +99,21 @@ def sources_in(given: Any) -> list[Any]:
     return sources
 
 
+def each_with_rows(read: Callable[[Source], Result], sources: Sequence[Source]) -> list[Result]:
+    """Read some results. One without rows, as a blank's is, is passed over if others have some."""
+    results, errors = [], []
+    for source in sources:
+        try:
+            results.append(read(source))
+        except NoRowsError as error:
+            errors.append(error)
+    if errors and not results:
+        raise errors[0]
+    for each in errors:
+        warn(str(each).removesuffix(" Add some."))
+    return results
+
+
 def _is_same(first: Any, second: Any) -> bool:
     if isinstance(first, str | PathLike) and isinstance(second, str | PathLike):
         # A file that cannot be read is reported when it is opened.
@@ -109,7 +132,9 @@ def open_table(source: Any, is_key: IsKey, needed: str) -> Table:
         table = typed_table(name, whole.column_names, lambda: whole.to_batches(BATCH_ROWS))
     else:
         name = str(Path(source))
-        table = _file_table(name, _rereadable(name), is_key, needed)
+        path = _rereadable(name)
+        table = _file_table(name, path, is_key, needed)
+        table = table and replace(table, path=path)
     if table is None or not any(map(is_key, table.header)):
         raise QueryError(f"{name} has no header row with {needed}. Add one, or rename a column.")
     return table
@@ -155,7 +180,7 @@ def _file_table(name: str, path: Path, is_key: IsKey, needed: str) -> Table | No
         with opened(name, path) as file:
             yield from text_batches(name, file, header)
 
-    return Table(name, header.headings, parts, True, header.separator, header.title, path)
+    return Table(name, header.headings, parts, True, header.separator, header.title)
 
 
 def _workbook_table(
@@ -186,14 +211,13 @@ def _parquet_table(name: str, path: Path) -> Table:
             yield from reader.iter_batches(BATCH_ROWS // 2)
 
     with opened(name, path) as file:
-        return typed_table(name, pq.ParquetFile(file).schema_arrow.names, parts, path)
+        return typed_table(name, pq.ParquetFile(file).schema_arrow.names, parts)
 
 
 def typed_table(
     name: str,
     header: Sequence[str],
     batches: Callable[[], Iterable[pa.RecordBatch]],
-    path: Path | None = None,
 ) -> Table:
     """Make a table of batches that have types of their own. Rows without any value are left out."""
     # pandas stores an index that is not a plain count as a further column.
@@ -207,7 +231,7 @@ def typed_table(
             first += len(batch)
             yield without_rows(rows, (each.is_null(nan_is_null=True) for each in columns))
 
-    return Table(name, [header[k].strip() for k in kept], parts, path=path, unit_of_place="row")
+    return Table(name, [header[k].strip() for k in kept], parts, unit_of_place="row")
 
 
 def _plain(column: pa.Array) -> pa.Array:

@@ -63,8 +63,10 @@ def schemes() -> list[Scheme]:
     atoms = mass_tables().std_aa_comp
     labels: list[Scheme] = [{}, *_SILAC, *({N_TERMINUS: name, "K": name} for name in on_amines)]
     labels.append({residue: f"Label:15N({atoms[residue]['N']})" for residue in _SITES})
-    alkylations: tuple[Scheme, ...] = ({"C": "Carbamidomethyl"}, {}, {"C": "Methylthio"})
-    return [_combined(alkylation, label) for label in labels for alkylation in alkylations]
+    usual: list[Scheme] = [{"C": "Carbamidomethyl"}, {}, {"C": "Methylthio"}]
+    combined = [_combined(alkylation, label) for label in labels for alkylation in usual]
+    rarer = [{"C": name} for name in ("Propionamide", "Nethylmaleimide", "Carboxymethyl")]
+    return [*combined[: len(usual)], *rarer, *combined[len(usual) :]]
 
 
 def _combined(first: Scheme, second: Scheme) -> Scheme:

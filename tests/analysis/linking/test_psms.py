@@ -260,3 +260,15 @@ def test_a_peptide_that_its_precursor_contradicts_gives_no_target(digest, opened
         assert dataset.quantify(targets=rows)["peptide"].to_pylist() == [*rows["peptide"][3:]]
     assert "3 rows give no target, since their precursors" in str(caught[-1].message)
     assert dataset.qc()["psm_count"].to_pylist() == [40]
+
+
+def test_a_study_has_files_that_add_nothing(digest, opened, tmp_path):
+    rows = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")[:20]
+    files = {"good": rows, "blank": rows[:0], "poor": rows.assign(spectrum_q=0.5)}
+    files["elsewhere"] = rows.assign(filename="elsewhere.d")
+    for name, own in files.items():
+        own.to_csv(tmp_path / name, sep="\t", index=False)
+    with pytest.warns(t2p.SheetWarning):
+        dataset = opened(paths := [tmp_path / name for name in files])
+        assert len(dataset.quantify(targets=paths, runs="control_dda_1")) == 20
+    assert dataset.sql("SELECT count(*), count(spectrum) FROM psms").fetchall() == [(60, 40)]

@@ -1,6 +1,7 @@
 """Each engine's real rows, against what the rows themselves state."""
 
 import gzip
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -231,3 +232,27 @@ def test_a_channel_has_its_own_q_value():
     row = {"Run": "a", "Modified.Sequence": "AEK", "Precursor.Charge": 2, "RT": 1, "Q.Value": 0.001}
     rows = [row | {"Channel": channel, "Channel.Q.Value": 0.9} for channel in ("L", "")]
     assert read(rows).q_value.tolist() == [0.9, 0.001]
+
+
+@pytest.mark.parametrize(("shift", "due"), [(71.037114, "KC[Propionamide]R"), (71.044, "KCR")])
+def test_a_scheme_must_fit_a_mass_closely(shift, due):
+    # Carbamidomethyl with labels of 8 and 6 Da weighs 71.056.
+    mass = fast_mass("KCR", charge=1) + shift
+    row = {"SpecId": "a_3_2_1", "CalcMass": mass, "Peptide": "KCR", "mokapot q-value": 0}
+    with warnings.catch_warnings(action="ignore"):
+        found = read([row])
+    assert (found.peptide[0], found.calculated_mz[0]) == (due, pytest.approx((mass + 1.007276) / 2))
+
+
+def test_an_empty_label_among_others_is_unknown():
+    row = {"Raw file": "a", "Scan number": 1, "Modified sequence": "_ADK_", "Charge": 2}
+    found = read([row | {"Labeling state": state} for state in (0, None, 1)])
+    assert found.calculated_mz.isna().tolist() == [False, True, True]
+
+
+def test_the_scans_of_maxquant_in_other_formats(tmp_path):
+    row = {"Raw file": ["a"], "Scan number": [7]}
+    pd.DataFrame(row | {"Modified sequence": "_ADK_", "Charge": 2}).to_excel(tmp_path / "msms.xlsx")
+    scans = pd.DataFrame(row | {"PASEF precursor IDs": "3;4"})
+    scans.to_csv(tmp_path / "accumulatedMsmsScans.txt.gz", sep="\t", index=False)
+    assert read(tmp_path / "msms.xlsx").precursors[0] == "3;4"

@@ -10,15 +10,17 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.analysis.linking import matching
-from tims2parquet.analysis.linking.candidates import PPM, Candidates, Claims, Places
+from tims2parquet.analysis.linking.candidates import MOST_ISOTOPES, PPM, Candidates, Claims, Places
 from tims2parquet.analysis.linking.locating import claims_of, located, named_places
 from tims2parquet.core.arrays import arrow, joined, numbers
-from tims2parquet.core.chemistry import PROTON, protonated_mz
+from tims2parquet.core.chemistry import ISOTOPE_STEP, PROTON, protonated_mz
 from tims2parquet.core.schema import with_columns
 from tims2parquet.inputs import labels
 from tims2parquet.inputs.columns import Floats
 
 _SAMPLE_ROWS, _MOST_CHARGES = 300, 8
+#: Fewer rows may agree with one of the many schemes by chance.
+_ENOUGH_ROWS = 5
 
 
 def completed(rows: pa.Table, candidates: Candidates) -> pa.Table:
@@ -59,7 +61,7 @@ def _with_peptides(rows: pa.Table, candidates: Candidates) -> pa.Table:
         charge[own] = _charges(charge[own], mass[own], measured)
         mz[own] = protonated_mz(mass[own], charge[own])
         # All rows of a numbered label have the same one. Others need a spectrum that agrees.
-        is_settled[own] = label.isdecimal()
+        is_settled[own] = label.isdecimal() and len(own) >= _ENOUGH_ROWS
     filled = {
         "peptide": arrow(peptides),
         "charge": arrow(charge, pa.int32()),
@@ -91,18 +93,24 @@ def _scheme_of(rows: pa.Table, label: str, candidates: Candidates) -> tuple[int,
     precursors = np.append(candidates.mz, np.nan)
 
     def hits(places: Places) -> NDArray[np.int64]:
+        """Count for each scheme the rows that agree, and those that agree without an isotope."""
         measured = precursors[np.maximum(places, -1)]
-        mz = protonated_mz(masses, _charges(charge, masses, measured))
-        return (np.abs(mz / measured - 1) <= PPM / 2e6).sum(axis=0)
+        own_charge = _charges(charge, masses, measured)
+        distance = (measured - protonated_mz(masses, own_charge)) * own_charge
+        isotopes = np.round(distance / ISOTOPE_STEP).clip(-MOST_ISOTOPES, MOST_ISOTOPES)
+        agrees = np.abs(distance - isotopes * ISOTOPE_STEP) <= masses * PPM / 2e6
+        return np.array([agrees.sum(axis=0), (agrees & (isotopes == 0)).sum(axis=0)])
 
     number = numbers(rows["number"], np.int64, -1)
     meanings = [*named_places(rows, candidates), *candidates.numberings(number)]
-    places = max(meanings, key=lambda each: hits(each[sample, None]).max())
+    places = max(meanings, key=lambda each: hits(each[sample, None]).sum(axis=0).max())
     counts, measured = hits(places[sample, None]), precursors[places]
-    if 2 * counts.max() < len(sample) and not np.isnan(charge).any():
+    is_searchable = len(sample) >= _ENOUGH_ROWS and not np.isnan(charge).any()
+    if 2 * counts.max() < len(sample) and is_searchable:
         # Without ids that fit, each form of each peptide is looked for at its time.
         claims = claims_of(rows).take(np.repeat(sample, added.shape[1]))
         mz = protonated_mz(masses, charge).ravel()
         found = matching.by_values(candidates, Claims(mz, mz, *claims[2:])).reshape(masses.shape)
         counts = hits(found) + (found == matching.AMBIGUOUS).sum(axis=0)
-    return (int(counts.argmax()), measured) if 2 * counts.max() >= len(sample) else None
+    best = int(counts.sum(axis=0).argmax())
+    return (best, measured) if 2 * counts[0, best] >= len(sample) else None

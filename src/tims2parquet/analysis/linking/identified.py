@@ -47,8 +47,12 @@ def identified_precursors(files: Sequence[Results], snapshot: Snapshot) -> pa.Ta
     modified = RowFile.of_query(MODIFIED_PEPTIDES.format("matches"), matches=parts)
     spellings = RowFile.of_batches(SPELLINGS, map(with_keys, modified.batches()))
     ordered = RowFile.of_query(_BY_ION, matches=parts, spellings=spellings)
-    targets = pa.concat_tables(map(_consensus, ordered.whole_groups("ion")))
-    return targets.sort_by("place").drop_columns("place")
+    if not (targets := list(map(_consensus, ordered.whole_groups("ion")))):
+        raise QueryError(
+            f"{some_of([each.table.name for each in files])} has no match at {MOST_Q_VALUE:.0%} "
+            "FDR whose m/z is known. Check the search."
+        )
+    return pa.concat_tables(targets).sort_by("place").drop_columns("place")
 
 
 def _confident(links: Links, runs: dict[str, int], first: int) -> Iterator[pa.Table]:
@@ -104,14 +108,12 @@ def _report(links: Links, kept: int, unknown: int, shifted: int) -> None:
             "modifications are not written out, and the dataset's runs do not show them either. "
             "Write them into the peptides, or give the engine's own results with their masses."
         )
-    if not kept and not unknown + shifted:
-        raise QueryError(f"{name} has no match at {MOST_Q_VALUE:.0%} FDR. Check the search.")
     if unknown:
         warn(f"{name}: {unknown:,} rows give no target, since their m/z is unknown.")
     if shifted:
         warn(f"{name}: {shifted:,} rows give no target, since their precursors have other masses.")
     if not kept:
-        raise QueryError(f"{name} has no match whose m/z is known. Check its modifications.")
+        return
     if not links.linked_rows:
         warn(
             f"{name} is from other runs. Its times are taken as they are, so check that the "

@@ -17,7 +17,7 @@ from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.row_files import RowCursor
 from tims2parquet.core.threads import read_ahead
 from tims2parquet.errors import QueryError
-from tims2parquet.inputs.files import sources_in
+from tims2parquet.inputs.files import each_with_rows, sources_in
 from tims2parquet.inputs.headings import free_names
 from tims2parquet.inputs.messages import some_of, warn
 from tims2parquet.inputs.search_results.matches import Results, read_results
@@ -37,7 +37,13 @@ class Psms:
     """`only` has the runs to which the dataset is limited, if it is."""
 
     def __init__(self, source: Any, finder: RunFinder, only: Collection[str] | None) -> None:
-        self._parts = [_LinkedFile(each, finder, only) for each in sources_in(source)]
+        sources = sources_in(source)
+        self._parts = each_with_rows(lambda each: _LinkedFile(each, finder, only), sources)
+        # Of a study's files, some may be of runs that have not been converted.
+        if all(part.refusal for part in self._parts):
+            raise QueryError(self._parts[0].refusal)
+        for part in self._parts:
+            part.report()
         self._lock = threading.Lock()
 
     def view(self, snapshot: Snapshot, has_all_runs: bool) -> str:
@@ -57,6 +63,10 @@ class _LinkedFile:
         self._finder, self._only = finder, only
         self._link(source)
 
+    def report(self) -> None:
+        for note in self._notes:
+            warn(note)
+
     def path(self, snapshot: Snapshot) -> Path:
         """The rows, linked again if one of their runs has been converted since."""
         is_stale = not self._path.exists() or any(
@@ -66,6 +76,7 @@ class _LinkedFile:
         )
         if is_stale:
             self._link(self._source)
+            self.report()
         return self._path
 
     def _link(self, source: Any) -> None:
@@ -73,7 +84,8 @@ class _LinkedFile:
         chosen = names if self._only is None else names.intersection(self._only)
         versions = {name: run.manifest.key for name in chosen if (run := self._finder.find(name))}
         links = Links(read_results(source), self._finder, names, chosen)
-        _report(links, chosen, str(self._finder.store))
+        self._notes = _notes(links, chosen, str(self._finder.store))
+        self.refusal = _refusal(links, str(self._finder.store))
         path = scratch_folder() / f"psms-{os.urandom(8).hex()}.parquet"
         # A relation may be run after its dataset is gone, so the file stays until the program ends.
         _write(path, links)
@@ -81,8 +93,19 @@ class _LinkedFile:
         self._versions = {name: key for name, key in versions.items() if name in links.named_runs}
 
 
-def _report(links: Links, chosen: Collection[str], dataset: str) -> None:
-    """Refuse the results of other runs, and warn of rows that have no spectrum."""
+def _refusal(links: Links, dataset: str) -> str | None:
+    """Say why a file is of no use by itself, if it names none of the dataset's runs."""
+    if any(links.named_runs):
+        return None
+    return (
+        f"{links.results.table.name} is from other runs than those of {dataset}: it names "
+        f"{some_of(links.results.sources)}. Give the results of these runs, searched under the "
+        "names that they have here."
+    )
+
+
+def _notes(links: Links, chosen: Collection[str], dataset: str) -> list[str]:
+    """Count the rows that have no spectrum. Refuse results that contradict their runs."""
     results, named_runs = links.results, links.named_runs
     name, sources = results.table.name, results.sources
     unknown = [
@@ -93,35 +116,32 @@ def _report(links: Links, chosen: Collection[str], dataset: str) -> None:
             f"{name} does not say which run its rows are from, and they fit no single run of "
             f"{dataset}. Add a column `run`."
         )
-    if len(unknown) == len(sources):
-        raise QueryError(
-            f"{name} is from other runs than those of {dataset}: it names {some_of(unknown)}. Give "
-            "the results of these runs, searched under the names that they have here."
-        )
     is_chosen = np.array([run in chosen for run in named_runs])
     if is_chosen.any() and not links.linked_rows + links.ambiguous_rows:
         raise _of_other_runs(results, sorted({run for run in named_runs if run and run in chosen}))
+    notes = []
     if unknown:
         count = results.counts[[run is None for run in named_runs]].sum()
-        warn(
+        notes.append(
             f"{name}: {count:,} rows are of runs that are not in the dataset, and have a NULL run "
             f"and spectrum: {some_of(unknown)}."
         )
     is_namesake = np.array([run != own for run, own in zip(named_runs, links.runs, strict=True)])
     if namesakes := sorted({str(named_runs[code]) for code in np.flatnonzero(is_namesake)}):
-        warn(
+        notes.append(
             f"{name}: the rows of {some_of(namesakes)} seem to be from other runs so named, and "
             "have a NULL run and spectrum."
         )
     tried = results.counts[is_chosen & ~is_namesake].sum()
     if unlinked := tried - links.linked_rows:
         several = f" ({links.ambiguous_rows:,} of them fit several)" if links.ambiguous_rows else ""
-        warn(
+        notes.append(
             f"{name}: {unlinked:,} of {tried:,} rows fit no single spectrum in m/z and time"
             f"{several}, and have a NULL spectrum."
         )
-    if not is_chosen.any():
-        warn(f"{name}: no row is of the chosen runs.")
+    if not is_chosen.any() and any(named_runs):
+        notes.append(f"{name}: no row is of the chosen runs.")
+    return notes
 
 
 def _of_other_runs(results: Results, runs: list[str]) -> QueryError:

@@ -34,7 +34,15 @@ _NEEDED = (
 )
 #: These roles ask for something that the one target of a precursor cannot follow.
 _LIST_ROLES = {"product_mz", "ppm", "da", "mz_tolerance", "polarity", "ms_level", "fragment"}
-_LIST_ROLES |= {"fragment_type", "product_formula", "loss", "adduct", "formula", "label"}
+_LIST_ROLES |= {
+    "fragment_type",
+    "product_formula",
+    "loss",
+    "adduct",
+    "formula",
+    "label",
+    "modifications",
+}
 _WINDOW_WORDS = ("tol", "window", "width", "range", "lower", "upper", "min", "max")
 
 
@@ -73,6 +81,8 @@ def _refuse_columns_of_lists(table: Table, layout: Layout, roles: Roles) -> None
         # An engine's own bounds, such as RT.Start, are those of the peak that it found.
         is_window &= layout is PLAIN or any(word in key for word in _WINDOW_WORDS)
         is_applied = place in used or (layout is SAVED and role in ("label", "adduct"))
+        # These layouts repeat what their peptides show in a column of modifications.
+        is_applied |= role == "modifications" and layout in (SAVED, MAXQUANT, PERCOLATOR)
         if not is_applied and (is_window or role in _LIST_ROLES or is_surely_a_filter(heading)):
             raise QueryError(
                 f"{table.name} is a search result, whose rows become one target for each "

@@ -32,12 +32,11 @@ class Layout:
     #: "s" or "min", or "" if the user's own table may have either.
     time_unit: str = ""
     #: Returns text for the roles that have no column of their own. The role `is_partial` marks
-    #: the peptides that may lack their fixed modifications.
+    #: the peptides that may lack their fixed modifications, and `has_proton` and `may_have_proton`
+    #: mark the masses that are not surely neutral.
     derived: Callable[[Cells], dict[str, pa.Array]] = lambda _: {}
     #: Whether a peptide and its stated mass may both leave out the row's `label`.
     hides_labels: bool = False
-    #: Whether `calculated_mass` may be that of the protonated peptide.
-    may_add_proton: bool = False
     #: Finds the roles that the shared vocabulary knows, in a layout that uses it.
     shared_roles: Callable[[Sequence[str]], Roles] = lambda _: {}
 

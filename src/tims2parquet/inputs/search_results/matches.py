@@ -57,6 +57,7 @@ MATCHES = pa.schema(
 
 #: Tools write 0 or nearly 0 where there is no mobility.
 _LEAST_MOBILITY = 0.01
+_MOST_MZ = 1e9
 _REMEMBERED_PEPTIDES = 2**20
 _WITH_PRECURSORS = """
 SELECT matches.* REPLACE (scans.precursors AS precursors) FROM matches
@@ -175,12 +176,16 @@ class _Reader:
     def _ions(self, cells: Cells, derived: dict[str, pa.Array]) -> dict[str, Any]:
         charge = self._charges(cells, derived)
 
-        def mz(kind: str) -> Floats:
-            of_mass = chemistry.protonated_mz(cells.numbers(f"{kind}_mass"), charge)
-            value = np.where(np.isnan(of_mass), cells.numbers(f"{kind}_mz"), of_mass)
-            return np.where((value > 2 * chemistry.PROTON) & np.isfinite(value), value, np.nan)
+        def is_marked(role: str) -> Flags:
+            return is_filled(derived.get(role) or cells.text(role))
 
-        stated_mz, observed = mz("calculated"), mz("observed")
+        def mz(kind: str, protons: Flags | int = 0) -> Floats:
+            mass = cells.numbers(f"{kind}_mass") - protons * chemistry.PROTON
+            of_mass = chemistry.protonated_mz(mass, charge)
+            value = np.where(np.isnan(of_mass), cells.numbers(f"{kind}_mz"), of_mass)
+            return np.where((value > 2 * chemistry.PROTON) & (value < _MOST_MZ), value, np.nan)
+
+        stated_mz, observed = mz("calculated", is_marked("has_proton")), mz("observed")
         stated = np.where(
             np.isnan(charge),
             cells.numbers("calculated_mass"),
@@ -190,7 +195,7 @@ class _Reader:
         peptide, mass, basis = self._peptides(cells, derived, label, stated)
         calculated = np.where(
             basis == Basis.ENGINE,
-            np.nan if self.layout.may_add_proton else stated_mz,
+            np.where(is_marked("may_have_proton"), np.nan, stated_mz),
             chemistry.protonated_mz(mass, charge),
         )
         calculated[basis == Basis.RUN] = np.nan
@@ -229,8 +234,10 @@ class _Reader:
         )
         return np.where(charge == 0, np.nan, charge)
 
-    @staticmethod
-    def _labels(cells: Cells) -> pa.Array:
+    def _labels(self, cells: Cells) -> pa.Array:
+        if self.layout.hides_labels and (has_label := cells.has("label")).any():
+            # Among rows with labels, an empty cell is as unknown as MaxQuant's own -1.
+            return pc.if_else(arrow(has_label), cells.words("label"), scalar("-1"))
         if "label_hint" not in cells or "label" in cells:
             return cells.words("label")
         is_heavy = cells.mapped("label_hint", labels.sounds_heavy) > 0
@@ -243,7 +250,9 @@ class _Reader:
         cells.refuse(~is_filled(typed), "the peptide is missing. Fill it in, or remove the row.")
         cells.refuse(matches(typed, TOTALS), "this looks like a row of totals. Remove it.")
         texts = [typed, cells.words("modifications"), cells.words("sites"), label]
-        texts.append(derived.get("is_partial") or cells.text("is_partial"))
+        texts += [
+            derived.get(role) or cells.text(role) for role in ("is_partial", "may_have_proton")
+        ]
         texts.append(arrow(stated.round(4)).cast(_TEXT).fill_null(scalar("")))
         if len(self._weights) > _REMEMBERED_PEPTIDES:
             self._weights = Weights(self.layout)

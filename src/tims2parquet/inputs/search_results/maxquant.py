@@ -37,18 +37,22 @@ MAXQUANT = Layout(
     hides_labels=True,
 )
 
-_SCANS_FILE = "accumulatedMsmsScans.txt"
+_SCANS_FILE = "accumulatedMsmsScans"
 _HEADINGS = {"run": "Raw file", "scan": "Scan number", "precursors": "PASEF precursor IDs"}
 _SCANS = pa.schema({"source": pa.int32(), "number": pa.int64(), "precursors": pa.string()})
 
 
 def summed_precursors(results: Path, sources: list[str]) -> RowFile | None:
     """Read which precursors MaxQuant summed for each of its scans, from a file beside `results`."""
-    if not (path := results.with_name(_SCANS_FILE)).exists():
+    # The file may have been compressed or saved again, as the results may.
+    found = sorted(
+        results.parent.glob(f"{_SCANS_FILE}.*"), key=lambda each: (each.suffix != ".txt", each)
+    )
+    if not found:
         return None
 
     def batches() -> Iterator[pa.Table]:
-        table = open_table(path, lambda name: heading_key(name) == "scannumber", "scan numbers")
+        table = open_table(found[0], lambda name: heading_key(name) == "scannumber", "scan numbers")
         roles = find_named(table.header, _HEADINGS)
         for batch in table.batches():
             cells = Cells(table, batch, roles)

@@ -6,31 +6,38 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core.arrays import arrow, scalar
-from tims2parquet.inputs.columns import Cells, is_filled
+from tims2parquet.inputs.columns import Cells, is_filled, matches
 from tims2parquet.inputs.search_results.layout import Layout
 
 _RUN, _SCAN, _CHARGE = r"^(?P<run>.+)", r"(?P<spectrum>\d{1,9})", r"(?P<charge>\d{1,2})"
-#: The id that each engine gives a match, and whether that engine writes fixed modifications. The
-#: engines are MSFragger, MS-GF+ and Comet. The rank at the end is from before the rescoring.
-_IDS = [
-    (rf"{_RUN}\.{_SCAN}\.\d+\.{_CHARGE}(?:_\d+)?$", True),
-    (rf"{_RUN}_SII_\d+_\d+_{_SCAN}_{_CHARGE}_\d+$", True),
-    (rf"{_RUN}_{_SCAN}_{_CHARGE}_\d+$", False),
-]
+#: The id that each engine gives a match. The rank at its end is from before the rescoring.
+_IDS = {
+    "MSFragger": rf"{_RUN}\.{_SCAN}\.\d+\.{_CHARGE}(?:_\d+)?$",
+    "MS-GF+": rf"{_RUN}_SII_\d+_\d+_{_SCAN}_{_CHARGE}_\d+$",
+    "Crux": rf"^(?P<run>(?:target|decoy)_\d+)_{_SCAN}_{_CHARGE}_\d+$",
+    "Comet": rf"{_RUN}_{_SCAN}_{_CHARGE}_\d+$",
+}
 _DECOY_FILE = re.compile(r"(?i)(?<!target)(^|[._])decoys?[._](psms|peptides)")
 
 
 def _parts_of_ids(cells: Cells) -> dict[str, pa.Array]:
     """Take from each match's id what the file has no column for."""
-    ids, nothing = cells.text("match_id"), pa.repeat(scalar(""), len(cells))
-    parts = dict.fromkeys(["run", "spectrum", "charge"], nothing)
-    parts["is_partial"] = pa.repeat(scalar("yes"), len(cells))
-    for pattern, has_fixed in reversed(_IDS):
+    ids, engine = cells.text("match_id"), pa.repeat(scalar(""), len(cells))
+    parts = dict.fromkeys(["run", "spectrum", "charge"], engine)
+    for name, pattern in reversed(_IDS.items()):
         found = pc.extract_regex(ids, pattern)
-        for role, earlier in parts.items():
-            own = pc.struct_field(found, role) if role != "is_partial" else None
-            own = scalar("" if has_fixed else "yes") if own is None else own
-            parts[role] = pc.if_else(found.is_valid(), own, earlier)
+        engine = pc.if_else(found.is_valid(), scalar(name), engine)
+        parts = {role: pc.coalesce(pc.struct_field(found, role), parts[role]) for role in parts}
+    # Comet leaves out fixed modifications, but its mass has them, and a proton.
+    is_weighed = matches(engine, "Comet") & cells.has("calculated_mass")
+    marks = {
+        "has_proton": is_weighed,
+        "may_have_proton": ~is_weighed,
+        "is_partial": ~is_weighed & ~matches(engine, "^MS"),
+    }
+    parts |= {
+        role: pc.if_else(arrow(own), scalar("yes"), scalar("")) for role, own in marks.items()
+    }
     for role in parts.keys() & cells.roles.keys():
         own = cells.words(role)
         parts[role] = pc.if_else(arrow(is_filled(own)), own, parts[role])
@@ -59,5 +66,4 @@ PERCOLATOR = Layout(
     },
     ("match_id|spectrum", "peptide", "q_value", "match_id|own_score"),
     derived=_parts_of_ids,
-    may_add_proton=True,
 )

@@ -10,7 +10,7 @@ SAGE = Layout(
         "peptide": "peptide",
         "charge": "charge",
         "protein": "proteins",
-        "decoy": "is_decoy",
+        "decoy": "is_decoy|decoy",
         "is_target": "label",
         "rank": "rank",
         "rt": "rt",

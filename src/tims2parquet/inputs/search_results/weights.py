@@ -17,6 +17,8 @@ from tims2parquet.inputs.search_results.layout import Layout
 
 #: In Da. Engines round their masses, and Sage's are 32-bit numbers.
 MASS_TOLERANCE = 0.02
+#: Among many schemes, a wider tolerance would let one fit by chance.
+_SCHEME_TOLERANCE = 0.003
 
 
 class Basis(IntEnum):
@@ -67,13 +69,13 @@ class Weights(dict[str, int]):
 
 def weigh(layout: Layout, cells: str) -> Weight:
     """Work out one match, from a text that has its cells with NUL between them."""
-    typed, modifications, sites, label, is_partial, stated_text = cells.split("\0")
+    typed, modifications, sites, label, is_partial, may_have_proton, stated_text = cells.split("\0")
     try:
         written = proforma(typed, modifications, sites)
     except ValueError as error:
         raise ValueError(f"the peptide {quoted(typed)} {error}") from None
     channel, stated = labels.channel_in(written) or label, float(stated_text or "nan")
-    readings = [stated, stated - PROTON] if layout.may_add_proton else [stated]
+    readings = [stated, stated - PROTON] if may_have_proton else [stated]
     try:
         spelled, peptide = _completed(written, channel, readings)
     except ValueError:
@@ -84,7 +86,7 @@ def weigh(layout: Layout, cells: str) -> Weight:
     is_contradicted = not is_verified and not math.isnan(stated)
     if peptide.vague_mass is not None:
         basis = Basis.ENGINE
-    elif (is_partial and not is_verified) or (is_contradicted and layout.may_add_proton):
+    elif (is_partial and not is_verified) or (is_contradicted and may_have_proton):
         basis = Basis.RUN
     elif is_contradicted:
         # The mass beside a labelled peptide may be that of its light form.
@@ -116,5 +118,5 @@ def _completed(written: str, channel: str, readings: list[float]) -> tuple[str, 
             return other, own
     if readings[0] > peptide.mass and not others:
         missing = [mass - peptide.mass for mass in readings]
-        spelled = labels.with_missing_mass(spelled, missing, MASS_TOLERANCE)
+        spelled = labels.with_missing_mass(spelled, missing, _SCHEME_TOLERANCE)
     return spelled, parse(spelled)
