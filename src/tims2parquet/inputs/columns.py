@@ -1,8 +1,6 @@
-"""The values in a table's columns: missing values, numbers and units, for all kinds of table."""
+"""A table's columns, read by their roles and in their units, for all kinds of table."""
 
-import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import TypeVar
 
@@ -16,65 +14,28 @@ from tims2parquet.errors import QueryError
 from tims2parquet.inputs.files import Table
 from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles
 from tims2parquet.inputs.messages import quoted
-from tims2parquet.inputs.rows import visible
-
-Floats = NDArray[np.float64]
-Flags = NDArray[np.bool_]
-Meaning = TypeVar("Meaning")
-
-#: What a spreadsheet's last row may be called.
-TOTALS = r"(?i)^\W*(total|sum)\W*$"
-
-_WORDS_FOR_NOTHING = ["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"]
-_WORDS_FOR_NOTHING += ["not available", "not applicable"]
-_CASES = (str.lower, str.upper, str.capitalize, str.title)
-# "Na" is sodium.
-_MISSING = arrow(
-    sorted({case(w) for w in _WORDS_FOR_NOTHING for case in _CASES} - {"Na"} | {"NaN"})
+from tims2parquet.inputs.values import (
+    TIME_IN_CELL,
+    Flags,
+    Floats,
+    as_text,
+    has_mark,
+    is_filled,
+    is_plain,
+    matches,
+    numbers_in,
+    with_nulls,
 )
+
+Meaning = TypeVar("Meaning")
 #: What a spreadsheet shows for a formula that failed. #N/A is a missing value, as Skyline uses it.
 _ERROR = r"^(#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|##+)|Err:\d+)$"
-_NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
-_MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-#: Beside a decimal mark, another mark can only group thousands.
-_GROUPED = {
-    rf"^[+-]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+[{decimal}]\d+$": mark
-    for mark, decimal in ((",", "."), (".", ","), (" ", ".,"))
-}
 # A leading zero or many digits mark an identifier, which must keep its spelling.
 _IDENTIFIER = r"^(0\d+|\d{16,}|\+\d+|\d+[eE]\d+)$"
-_TIME_IN_CELL = rf"(?i)^(.*?)\s*({'|'.join(SECONDS_IN)})\.?$"
-_CHARGE = re.compile(r"([+-]?)(\d{1,3})(?:[.,]0*)?([+-]?)")
 _TRUE = r"(?i)^(\+|1([.,]0*)?|true|t|yes|y|decoy)$"
 _FALSE = r"(?i)^(|0([.,]0*)?|false|f|no|n|target)$"
 #: Only the columns of these roles show which mark is the decimal one.
 _MEASURES = ("mz", "mass", "rt", "mobility", "ppm", "da", "q_value", "energy")
-
-
-def matches(cells: pa.Array, pattern: str) -> Flags:
-    return numbers(pc.match_substring_regex(cells, pattern), np.bool_)
-
-
-def is_filled(cells: pa.Array) -> Flags:
-    return numbers(pc.binary_length(cells), np.bool_)
-
-
-def with_nulls(cells: pa.Array) -> pa.Array:
-    """Put NULL in place of each way to say that there is no value."""
-    is_missing = pc.is_in(cells, _MISSING)
-    if not is_missing.true_count:
-        return cells
-    return pc.if_else(is_missing, scalar(None, cells.type), cells)
-
-
-def charge_of(word: str) -> int:
-    """Read a charge such as 2, 2+, -1 or ++. An empty cell gives 0."""
-    word = word.replace("\N{MINUS SIGN}", "-")
-    if found := _CHARGE.fullmatch(word):
-        return int((found[1] or found[3]) + found[2])
-    if word.strip("+") and word.strip("-"):
-        raise ValueError(f"the charge {quoted(word)} is no whole number. Write it like 2 or -1")
-    return word.count("+") - word.count("-")
 
 
 class Cells:
@@ -110,7 +71,7 @@ class Cells:
         """Return a column as trimmed text, with "" for NULL."""
         if place not in self._texts:
             cells = joined(self.batch[place])
-            self._texts[place] = cells if self.table.is_text else _as_text(cells)
+            self._texts[place] = cells if self.table.is_text else as_text(cells)
         return self._texts[place]
 
     def words_at(self, place: int) -> pa.Array:
@@ -237,7 +198,7 @@ class Cells:
         if is_number((stored := self.batch[column.place]).type):
             return numbers(stored.cast(pa.float64(), safe=False), np.float64, np.nan)
         cells = with_nulls(self.text_at(column.place) if cells is None else cells)
-        values = self._numbers_in(cells, self._decimal_mark)
+        values = numbers_in(cells, self._decimal_mark)
         if (is_unclear := np.isnan(values) & numbers(cells.is_valid(), np.bool_)).any():
             typed = self.text_at(column.place)[is_unclear.argmax()].as_py()
             self.refuse(
@@ -260,9 +221,9 @@ class Cells:
         else:
             cells = self.text_at(column.place)
             values = self._numbers_at(
-                column, pc.replace_substring_regex(cells, _TIME_IN_CELL, r"\1")
+                column, pc.replace_substring_regex(cells, TIME_IN_CELL, r"\1")
             )
-            units = pc.utf8_lower(pc.replace_substring_regex(cells, _TIME_IN_CELL, r"\2"))
+            units = pc.utf8_lower(pc.replace_substring_regex(cells, TIME_IN_CELL, r"\2"))
             places = numbers(pc.index_in(units, arrow(list(SECONDS_IN))), np.int64, -1)
             factors = np.where(places >= 0, np.array([*SECONDS_IN.values()])[places], factors)
         self.refuse(
@@ -273,25 +234,6 @@ class Cells:
         )
         # Rounding makes 4.1 minutes equal to 246 seconds.
         return np.where(factors == 1, values, (values * factors).round(9))
-
-    @staticmethod
-    def _numbers_in(cells: pa.Array, decimal_mark: str) -> Floats:
-        """Return NaN where text is no number, or where its point or comma might group thousands."""
-        if decimal_mark == ".":
-            with suppress(pa.ArrowInvalid):
-                # A cast is slow to fail, since it goes on to the last cell.
-                cells[:16].cast(pa.float64())
-                return numbers(cells.cast(pa.float64()), np.float64, np.nan)
-        for grouped, mark in _GROUPED.items():
-            is_grouped = pc.match_substring_regex(cells, grouped)
-            cells = pc.if_else(is_grouped, pc.replace_substring(cells, mark, ""), cells)
-        is_clear = matches(cells, _NUMBER)
-        other_mark = "," if decimal_mark == "." else r"\."
-        is_clear &= ~(matches(cells, _MAYBE_THOUSANDS) & matches(cells, other_mark))
-        values = np.full(len(cells), np.nan)
-        clear = pc.replace_substring(cells.filter(arrow(is_clear)), ",", ".")
-        values[is_clear] = numbers(pc.utf8_ltrim(clear, "+").cast(pa.float64()), np.float64)
-        return values
 
     @cached_property
     def _decimal_mark(self) -> str:
@@ -318,14 +260,7 @@ class Cells:
         return next((mark for mark in ".," if self._has_mark(places, mark, clearly=True)), None)
 
     def _has_mark(self, places: Sequence[int], mark: str, clearly: bool = False) -> bool:
-        """Tell whether a number has a mark. With `clearly`, it must not be able to group digits."""
-        for cells in map(self.text_at, places):
-            marked = cells.filter(pc.match_substring(cells, mark))
-            marked = pc.replace_substring_regex(marked, _TIME_IN_CELL, r"\1")
-            is_unclear = matches(marked, _MAYBE_THOUSANDS) if clearly else False
-            if (matches(marked, _NUMBER) > is_unclear).any():
-                return True
-        return False
+        return any(has_mark(self.text_at(place), mark, clearly) for place in places)
 
     def typed_at(self, place: int, also_missing: Sequence[str] = ()) -> tuple[pa.Array, str | None]:
         """Return a column that only describes its rows, as numbers if it has nothing else.
@@ -334,7 +269,7 @@ class Cells:
         """
         if not self.table.is_text:
             stored = joined(self.batch[place])
-            if not _is_plain(stored.type):
+            if not is_plain(stored.type):
                 stored = pc.if_else(
                     stored.is_valid(), self.text_at(place), scalar(None, pa.string())
                 )
@@ -345,7 +280,7 @@ class Cells:
         # A workbook's percentages are numbers, which only its reader has spelled with a sign.
         is_percent = matches(cells, r"\d%$") & (self.table.separator is None)
         cells = pc.if_else(arrow(is_percent), pc.utf8_rtrim(cells, "%"), cells)
-        values = self._numbers_in(cells, self._clear_mark([place]) or self._usual_mark)
+        values = numbers_in(cells, self._clear_mark([place]) or self._usual_mark)
         values[is_percent] /= 100
         has_value = numbers(cells.is_valid(), np.bool_)
         is_unclear = has_value & ~np.isfinite(values)
@@ -356,28 +291,3 @@ class Cells:
             return kept, texts[is_unclear.argmax()].as_py() if is_stray else None
         is_whole = matches(cells, r"^-?\d+$")[has_value].all() and not is_percent.any()
         return arrow(values, pa.int64() if is_whole else pa.float64()), None
-
-
-def _is_plain(kind: pa.DataType) -> bool:
-    """Tell whether a type is one that every output format has."""
-    tests = (pa.types.is_boolean, pa.types.is_date, pa.types.is_time, pa.types.is_timestamp)
-    return is_number(kind) or any(test(kind) for test in tests)
-
-
-def _as_text(cells: pa.Array) -> pa.Array:
-    kind = cells.type
-    if pa.types.is_floating(kind):
-        cells = pc.if_else(cells.is_null(nan_is_null=True), scalar(None, kind), cells)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        # A Parquet file may call any bytes text, and only a cast from binary checks them.
-        cells = cells.cast(pa.binary())
-    if _is_plain(kind) or pa.types.is_binary(cells.type) or pa.types.is_null(kind):
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            texts = cells.cast(pa.string()).fill_null(scalar(""))
-            if not pc.match_substring(texts, "\0").true_count:
-                return pc.utf8_trim_whitespace(texts)
-    spelled = (
-        cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
-        for cell in ("" if cell is None else cell for cell in cells.to_pylist())
-    )
-    return arrow([visible(text).strip() for text in spelled], pa.string())

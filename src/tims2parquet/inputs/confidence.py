@@ -1,6 +1,7 @@
 """Which rows of a search result or a list are identifications, and which are decoys."""
 
-from tims2parquet.inputs.columns import Cells, Flags, Floats, matches
+from tims2parquet.inputs.columns import Cells
+from tims2parquet.inputs.values import Flags, Floats, matches
 
 #: A match must pass this, in its run and across runs, to count as an identification.
 MOST_Q_VALUE = 0.01

@@ -9,7 +9,6 @@ from itertools import combinations_with_replacement
 
 from tims2parquet.core import chemistry, formulas
 from tims2parquet.core.proforma import parse
-from tims2parquet.inputs.columns import charge_of
 from tims2parquet.inputs.messages import quoted
 from tims2parquet.inputs.precursors import (
     Description,
@@ -21,6 +20,7 @@ from tims2parquet.inputs.precursors import (
     protons,
     require_atoms,
 )
+from tims2parquet.inputs.values import charge_of
 
 #: Skyline lists a precursor, and each of its isotope peaks, among its products.
 PRECURSOR_AS_FRAGMENT = r"(?i)^precursor\+*(?: ?\[M([+-]\d{1,2})?\])?\+*$"

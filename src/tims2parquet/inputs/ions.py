@@ -11,10 +11,11 @@ from tims2parquet.core.arrays import arrow
 from tims2parquet.core.formulas import formula_mass
 from tims2parquet.inputs import fragments, precursors
 from tims2parquet.inputs.adducts import read_adduct, sign_of
-from tims2parquet.inputs.columns import Cells, Flags, Floats, charge_of, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.labels import is_heavy, sounds_heavy
 from tims2parquet.inputs.messages import quoted
 from tims2parquet.inputs.precursors import Description
+from tims2parquet.inputs.values import Flags, Floats, charge_of, matches
 from tims2parquet.inputs.xic_options import POLARITIES
 
 _OF_FRAGMENTS = ("fragment", "fragment_type", "fragment_number", "product_formula", "loss")

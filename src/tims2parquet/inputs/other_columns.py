@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tims2parquet.inputs.columns import Cells, Flags, is_filled, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.headings import SECONDS_IN, heading_key, spelled_out, without_unit
+from tims2parquet.inputs.values import Flags, is_filled, matches
 
 
 def _set(words: str) -> set[str]:

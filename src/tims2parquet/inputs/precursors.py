@@ -13,9 +13,9 @@ from tims2parquet.core.modifications import residue_label
 from tims2parquet.core.proforma import parse, split_charge
 from tims2parquet.inputs import labels
 from tims2parquet.inputs.adducts import Adduct, read_adduct
-from tims2parquet.inputs.columns import charge_of
 from tims2parquet.inputs.messages import quoted
 from tims2parquet.inputs.peptides import proforma
+from tims2parquet.inputs.values import charge_of
 
 #: In Da. People round an m/z to one decimal, and no usual modification is lighter than this.
 _ROUNDING_OF_TYPED_MASSES = 0.4

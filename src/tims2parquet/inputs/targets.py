@@ -13,13 +13,14 @@ from tims2parquet.core import arguments
 from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs import windows
-from tims2parquet.inputs.columns import TOTALS, Cells, Flags, Floats, is_filled, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.confidence import MOST_Q_VALUE, decoys_in, is_confident
 from tims2parquet.inputs.files import Table, open_table
 from tims2parquet.inputs.headings import Roles, find_roles, role_of
 from tims2parquet.inputs.ions import read_ions
 from tims2parquet.inputs.messages import warn
 from tims2parquet.inputs.other_columns import Knowledge, refuse_column, refuse_unknown_filters
+from tims2parquet.inputs.values import TOTALS, Flags, Floats, is_filled, matches
 from tims2parquet.inputs.xic_options import XicOptions
 
 MOST_ROWS = 10_000_000
@@ -85,9 +86,8 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
     """Read one list. `options` stand in for the cells that it leaves empty."""
     table = open_table(source, names_ions, NEEDED)
     roles = windows.with_time_units(table, _roles(table), options.rt_unit, is_one_of_several)
-    cells = _without_false_rows(
-        _without_running_numbers(Cells(table, table.whole(MOST_ROWS), roles))
-    )
+    cells = Cells(table, table.whole(MOST_ROWS), roles)
+    cells = _without_false_rows(_without_running_numbers(cells))
     mz, precursor, polarity, is_computed = read_ions(cells)
     rt, expected = windows.time_windows(cells, options)
     mobility = windows.mobility_windows(cells, options)

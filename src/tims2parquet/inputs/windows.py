@@ -5,9 +5,10 @@ import numpy as np
 from tims2parquet.core import arguments, schema
 from tims2parquet.core.arguments import Range
 from tims2parquet.errors import QueryError
-from tims2parquet.inputs.columns import Cells, Floats
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import Table
 from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles, heading_key
+from tims2parquet.inputs.values import Floats
 from tims2parquet.inputs.xic_options import XicOptions
 
 #: Half the time window, in seconds, around a time that comes without one.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import arrow, joined, numbers, positions_in
 from tims2parquet.core.chemistry import ISOTOPE_STEP
-from tims2parquet.inputs.columns import Floats
+from tims2parquet.inputs.values import Floats
 from tims2parquet.store.runs import StoredRun
 
 Places = NDArray[np.int64]

@@ -16,7 +16,7 @@ from tims2parquet.core.arrays import arrow, joined, numbers
 from tims2parquet.core.chemistry import ISOTOPE_STEP, PROTON, protonated_mz
 from tims2parquet.core.schema import with_columns
 from tims2parquet.inputs import labels
-from tims2parquet.inputs.columns import Floats
+from tims2parquet.inputs.values import Floats
 
 _SAMPLE_ROWS, _MOST_CHARGES = 300, 8
 #: Fewer rows may agree with one of the many schemes by chance.

@@ -14,10 +14,10 @@ from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.core.row_files import RowFile
 from tims2parquet.core.schema import build_table
 from tims2parquet.errors import QueryError
-from tims2parquet.inputs.columns import Floats
 from tims2parquet.inputs.confidence import MOST_Q_VALUE
 from tims2parquet.inputs.messages import some_of, warn
 from tims2parquet.inputs.search_results.matches import Results
+from tims2parquet.inputs.values import Floats
 from tims2parquet.store.snapshots import RunFinder, Snapshot
 
 _TEXT, _REAL = pa.string(), pa.float64()

@@ -16,9 +16,9 @@ from tims2parquet.core.arrays import arrow, joined, numbers, scalar
 from tims2parquet.core.chemistry import ISOTOPE_STEP
 from tims2parquet.core.row_files import RowCursor, RowFile
 from tims2parquet.core.schema import build_table, empty_table
-from tims2parquet.inputs.columns import Floats
 from tims2parquet.inputs.search_results.matches import MATCHES, Results
 from tims2parquet.inputs.search_results.plain import VIEW_COLUMNS
+from tims2parquet.inputs.values import Floats
 from tims2parquet.store.snapshots import RunFinder
 
 #: From this many rows on, a searched file is of another run unless half of them fit.

@@ -15,7 +15,7 @@ from tims2parquet.analysis.linking.candidates import (
 )
 from tims2parquet.core.arrays import numbers, ranges, split_by_weight
 from tims2parquet.core.chemistry import ISOTOPE_STEP
-from tims2parquet.inputs.columns import Floats
+from tims2parquet.inputs.values import Floats
 
 #: In place of a spectrum, where several fit equally well.
 AMBIGUOUS = -2

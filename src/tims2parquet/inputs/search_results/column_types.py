@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core.arrays import joined, scalar
-from tims2parquet.inputs.columns import with_nulls
 from tims2parquet.inputs.files import Table
+from tims2parquet.inputs.values import with_nulls
 
 
 class ColumnTypes:

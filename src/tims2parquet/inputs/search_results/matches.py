@@ -15,7 +15,7 @@ from tims2parquet.core.row_files import RowFile
 from tims2parquet.core.schema import build_table
 from tims2parquet.core.threads import read_ahead
 from tims2parquet.inputs import labels
-from tims2parquet.inputs.columns import TOTALS, Cells, Flags, Floats, charge_of, is_filled, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.confidence import decoys_in, is_confident
 from tims2parquet.inputs.files import Table
 from tims2parquet.inputs.headings import Roles
@@ -28,6 +28,7 @@ from tims2parquet.inputs.search_results.maxquant import MAXQUANT, summed_precurs
 from tims2parquet.inputs.search_results.plain import PLAIN, SAVED
 from tims2parquet.inputs.search_results.pointers import pointers_in
 from tims2parquet.inputs.search_results.weights import Basis, Weights
+from tims2parquet.inputs.values import TOTALS, Flags, Floats, charge_of, is_filled, matches
 
 _TEXT, _REAL, _FLAG = pa.string(), pa.float64(), pa.bool_()
 #: A value that a row lacks is NULL.

@@ -10,11 +10,12 @@ import pyarrow.compute as pc
 from tims2parquet.core.arrays import arrow, numbers
 from tims2parquet.core.row_files import RowFile
 from tims2parquet.errors import QueryError
-from tims2parquet.inputs.columns import Cells, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import open_table
 from tims2parquet.inputs.headings import find_named, heading_key
 from tims2parquet.inputs.messages import warn
 from tims2parquet.inputs.search_results.layout import Layout
+from tims2parquet.inputs.values import matches
 
 MAXQUANT = Layout(
     "MaxQuant",

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core.arrays import arrow, scalar
-from tims2parquet.inputs.columns import Cells, is_filled, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.search_results.layout import Layout
+from tims2parquet.inputs.values import is_filled, matches
 
 _RUN, _SCAN, _CHARGE = r"^(?P<run>.+)", r"(?P<spectrum>\d{1,9})", r"(?P<charge>\d{1,2})"
 #: The id that each engine gives a match. The rank at its end is from before the rescoring.

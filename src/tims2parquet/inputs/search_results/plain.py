@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core.arrays import arrow, scalar
-from tims2parquet.inputs.columns import Cells, is_filled, matches
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.headings import Roles, find_roles
 from tims2parquet.inputs.search_results.layout import Layout
+from tims2parquet.inputs.values import is_filled, matches
 
 _SHARED = ["run", "spectrum", "peptide", "modifications", "sites", "charge", "adduct", "label"]
 _SHARED += ["label_hint", "protein", "decoy", "rank", "rt", "mobility", "q_value", "global_q_value"]

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tims2parquet.core.arrays import numbers, scalar
-from tims2parquet.inputs.columns import is_filled
+from tims2parquet.inputs.values import is_filled
 
 #: The start of an MGF title, and FragPipe's name for a spectrum: run.N.N.charge.
 _TITLE = r"^(?P<run>.+?)\.(?P<number>\d{1,9})\.\d+\.-?\d*(?:$|\s)"

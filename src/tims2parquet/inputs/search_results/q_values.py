@@ -3,7 +3,8 @@
 import numpy as np
 
 from tims2parquet.core.row_files import RowFile
-from tims2parquet.inputs.columns import Cells, Floats
+from tims2parquet.inputs.columns import Cells
+from tims2parquet.inputs.values import Floats
 
 # A list cannot end between two rows of one score, so the rows are counted by their scores.
 _ESTIMATED = """
