@@ -1,7 +1,9 @@
 """Linking the matches of a cohort, beside pandas merely reading their file."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import duckdb
@@ -27,7 +29,7 @@ def linking(bench: Bench) -> Iterator[Figure]:
     run = simulate_bruker(bench.scratch("a.d"), peaks=100_000, frames=6_000, max_repeats=1)
     convert_as_cohort(run.path, out, RUNS)
     count = int(MATCHES * bench.scale)
-    write_results(out, results, count, bench.seed)
+    apart(write_results, out, results, count, bench.seed)
     reading = f"import pandas; pandas.read_csv({str(results)!r}, sep='\\t')"
     yield beside_pandas(
         bench, f"Link {count:,} of Sage's matches over {RUNS} simulated runs", out, results, reading
@@ -39,13 +41,19 @@ def large_report(bench: Bench) -> Iterator[Figure]:
     run = simulate_bruker(bench.scratch("a.d"), "dia", peaks=100_000, frames=6_000)
     convert_as_cohort(run.path, out, DIA_RUNS)
     count = int(DIA_ROWS * bench.scale) // DIA_RUNS * DIA_RUNS
-    write_report(out, report, count // DIA_RUNS, bench.seed)
+    apart(write_report, out, report, count // DIA_RUNS, bench.seed)
     reading = f"import pandas; pandas.read_parquet({str(report)!r})"
     work = f"Link {count:,} rows of a DIA-NN report over {DIA_RUNS} simulated runs"
     yield beside_pandas(bench, work, out, report, reading)
     command = [*OURS, "xic", out, "--run", "a", "--targets", report, "--quantify"]
     usage = timed_process([*command, "-o", bench.scratch("areas.parquet")])
     yield Figure("Make its target list, and quantify one run", spent(usage))
+
+
+def apart(write: Callable[..., None], *arguments: object) -> None:
+    """Write a file in another process, since a timed one inherits our highest use of memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(write, *arguments).result()
 
 
 def convert_as_cohort(source: Path, out: Path, runs: int) -> None:

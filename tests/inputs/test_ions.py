@@ -65,6 +65,11 @@ def test_an_adduct_without_a_sign_tells_the_polarity_of_a_stated_mz():
     assert signs == [-1, -1, 1, 1, 0]
 
 
+def test_a_remark_may_call_a_labelled_formula_heavy():
+    row = {"formula": "[13C]6H12O6", "adduct": "[M-H]-", "type": "labeled", "ISTD": "glucose-d7"}
+    assert ion(**row)[0] == close(185.07624)
+
+
 def test_formulas_that_look_like_something_else():
     assert ion(formula="Na", adduct="[M]+")[0] == close(22.98922)
     assert ion(formula="(CH3)2CO[M+H]")[0] == close(59.04914)
@@ -196,7 +201,11 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (LIPID | {"Precursor type": "[M+Na]+"}, "do not agree"),
         (PEPTIDE | {"z": 3}, "do not agree"),
         (PEPTIDE | {"Transition": "y4"}, "'Transition', which looks like"),
-        (PEPTIDE | {"type": "heavy"}, "'type', which looks like"),
+        (PEPTIDE | {"type": "heavy"}, "which atoms are heavy"),
+        (PEPTIDE | {"Type": "H"}, "which atoms are heavy"),
+        (LIPID | {"Standard": "d7"}, "which atoms are heavy"),
+        ({"Q1": 609.3, "Target ion": 195.1}, "'Target ion', which looks like"),
+        (PEPTIDE | {"label type": "light", "q1": 308.13967, "fragment": "y2"}, "called light"),
         (PEPTIDE | {"Precursor.Id": "PEC(UniMod:4)MK2"}, "'Precursor.Id', which looks like"),
         (PEPTIDE | {"channel": 8}, "which atoms are heavy"),
         (PEPTIDE | {"peptide": "PEN[HexNAc]K", "fragment": "Y1"}, "ion of a glycan"),

@@ -255,3 +255,8 @@ def test_percentages_in_a_workbook(tmp_path):
         [[1.8, 2.2]],
         0.85,
     )
+
+
+def test_the_dwell_time_of_sciex_is_no_retention_time(read):
+    targets = read("Q1 Mass (Da),Q3 Mass (Da),Time (msec),ID\n300,100,50,a")
+    assert np.isnan(targets.expected_rt[0]) and list(targets.carried) == ["Time (msec)"]

@@ -24,13 +24,14 @@ _PARTS = {
 HEADINGS = {
     role: keys.split()
     for role, keys in {
-        "name": "name target transition id externalid",
-        "compound": "compound compoundname moleculename molecule analyte precursorname",
+        "name": "name target transition id externalid compoundid componentname",
+        "compound": "compound compoundname moleculename molecule analyte precursorname "
+        "analytename metabolite metabolitename lipid lipidname",
         "mz": "mz targetmz massmz averagemz rowmz mzmeas mzmed quantion",
         "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention "
-        "precmz q1mass",
+        "precmz q1mass precursorionmz",
         "product_mz": "productmz product production fragmentmz q3 q3mz daughtermz daughterion "
-        "prodmz q3mass q2",
+        "prodmz q3mass q2 productionmz",
         "formula": "moleculeformula molecularformula formula chemicalformula sumformula "
         "precursorformula",
         "adduct": "precursoradduct adduct adducttype precursortype referenceion",
@@ -133,8 +134,11 @@ def without_unit(heading: str) -> tuple[str, str]:
 
 def column_of(place: int, heading: str) -> Column:
     name, unit = without_unit(heading)
-    if heading_key(name) in ("start", "end", "stop") and unit in SECONDS_IN:
+    if heading_key(name) in ("start", "end", "stop", "window") and unit in SECONDS_IN:
         name = f"rt {name}"
+    # SCIEX has the dwell time under this heading where a method is not scheduled.
+    if heading_key(name) == "time" and unit in ("ms", "msec"):
+        name = "dwell time"
     role = ROLE_OF.get(heading_key(name))
     # In "Mass [m/z]" the brackets are a part of the name, and `fragment_ppm` is no fragment.
     is_one_name = (
@@ -168,15 +172,14 @@ def find_roles(header: Sequence[str]) -> Roles:
 
 def find_named(header: Sequence[str], headings: Mapping[str, str]) -> Roles:
     """Find the columns that a program calls by its own `headings`, which have | between them."""
-    keys = list(map(heading_key, header))
-    roles = {
-        role: [
-            Column(keys.index(key), header[keys.index(key)], key, "")
-            for key in dict.fromkeys(map(heading_key, names.split("|")))
-            if key in keys
-        ]
-        for role, names in headings.items()
-    }
+    places = {heading_key(heading): k for k, heading in reversed(list(enumerate(header)))}
+    roles: Roles = {role: [] for role in headings}
+    for role, names in headings.items():
+        for name in names.split("|"):
+            # The program's own spelling comes before a like heading that somebody has added.
+            place = header.index(name) if name in header else places.get(heading_key(name))
+            if place is not None and all(each.place != place for each in roles[role]):
+                roles[role].append(Column(place, header[place], heading_key(name), ""))
     return {role: columns for role, columns in roles.items() if columns}
 
 

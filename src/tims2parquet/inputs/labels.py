@@ -35,7 +35,9 @@ _REAGENTS = {
         "0": "Dimethyl",
         "2": "Formula:C2H2[2H2]",
         "4": "Dimethyl:2H(4)",
-        "6": "Dimethyl:2H(4)13C(2)",
+        # Either of these may be called 6, so only a mass can choose between them.
+        "6 with 13C": "Dimethyl:2H(4)13C(2)",
+        "6 with 2H": "Dimethyl:2H(6)",
         "8": "Dimethyl:2H(6)13C(2)",
     },
 }

@@ -10,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tims2parquet.inputs.columns import Cells
-from tims2parquet.inputs.headings import SECONDS_IN, heading_key, spelled_out, without_unit
+from tims2parquet.inputs.headings import (
+    SECONDS_IN,
+    column_of,
+    heading_key,
+    spelled_out,
+    without_unit,
+)
 from tims2parquet.inputs.values import Flags, is_filled, matches
 
 
@@ -24,7 +30,7 @@ _NOTES = _set("note notes comment comments remark remarks")
 _DESCRIPTIVE = _set(
     "dwell score error err rank intensity area height fwhm quantity ratio count res resolution "
     "trigger name id ids group concentration conc correlation corr probability quality protein "
-    "gene date collection incubation injection proportion by integration"
+    "gene date collection incubation injection proportion by integration integ"
 )
 #: These columns of Skyline and others describe how something was measured or found.
 _KNOWN = _set(
@@ -51,8 +57,10 @@ _CHANGING = _set(
     "label labels labeled labelled labeling labelling isotope isotopes isotopic isotopologue heavy "
     "channel sil silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
     "modification modifications modified mod mods ptm ptms charge charges derivative "
-    "derivatization derivatisation shift offset delta tms tbdms meox fixed static term"
+    "derivatization derivatisation shift offset delta tms tbdms meox fixed static term "
+    "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys"
 )
+_HEAVY = r"^(H|d\d{1,2}|13C\d*|15N\d*|SIL|[KR]\+\d+|(?i:heavy|labell?ed|deuterated))$"
 _FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
 _ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
 _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|common|label))"
@@ -69,6 +77,24 @@ class Knowledge(NamedTuple):
     is_fragment: Flags
     has_time: Flags
     has_mobility: Flags
+
+
+def with_label_columns(cells: Cells) -> Cells:
+    """Give the role `label_hint` to a column whose cells name labels, whatever its heading."""
+    used = {column.place for columns in cells.roles.values() for column in columns}
+    has_molecules = cells.roles.keys() & {"formula", "peptide"}
+    for place, heading in enumerate(cells.table.header) if has_molecules else ():
+        if place not in used and not _is_note(heading):
+            words = cells.words_at(place)
+            is_heavy = matches(words, _HEAVY)
+            is_light = matches(words, "(?i)^(l|light|unlabell?ed|native|endogenous|analyte|d0|)$")
+            # A lone H may be anything, and so counts only among the names of labels.
+            if (is_heavy & ~matches(words, "^.$")).any() or (
+                is_heavy.any() and (is_heavy | is_light).all()
+            ):
+                hints = [column_of(place, heading), *cells.roles.get("label_hint", ())]
+                return Cells(cells.table, cells.batch, cells.roles | {"label_hint": hints})
+    return cells
 
 
 def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
@@ -93,6 +119,8 @@ def is_surely_a_filter(heading: str) -> bool:
 def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell which rows a column could change, going by the words of its heading."""
     name, unit = without_unit(cells.table.header[place])
+    if column_of(place, cells.table.header[place]).key == "dwelltime":
+        return False
     words = {"ccs"} if "crosssection" in heading_key(name) else set(_words(name))
     if not words or _is_note(name) or heading_key(name) in _KNOWN or words & _DESCRIPTIVE:
         return False
@@ -126,11 +154,13 @@ def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | boo
     words = cells.words_at(place)
     is_fragment = matches(words, _FRAGMENT) & cells.has("peptide") & ~known.is_fragment
     is_adduct = matches(words, _ADDUCT) & ~cells.has("adduct") & cells.has("peptide")
-    is_label = matches(words, "(?i)^heavy$") & ~cells.has("label")
     is_modified = matches(words, _MODIFIED) & matches(cells.words("peptide"), "^[A-Z]+(/\\d+)?$")
     is_modified &= ~cells.has("modifications")
-    is_transition = matches(words, _TRANSITION) & is_bare_precursor
-    return is_transition | (known.is_computed & (is_fragment | is_adduct | is_label | is_modified))
+    is_transition = matches(words, _TRANSITION)
+    if {*_words(cells.table.header[place])} & _set("ion ions srm mrm"):
+        is_transition |= matches(words, r"^\d{2,4}([.,]\d*)?$") & cells.has("precursor_mz")
+    is_transition &= is_bare_precursor
+    return is_transition | (known.is_computed & (is_fragment | is_adduct | is_modified))
 
 
 def _is_note(heading: str) -> bool:
@@ -141,7 +171,8 @@ def _words(heading: str) -> list[str]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
     spaced = spelled_out(spaced).replace("m/z", "mz")
     return re.findall(
-        r"[^\W_]+", re.sub(r"\b(rt|mz|retention|n(?=13c|15n))(?=[a-z\d]{3})", r"\1 ", spaced)
+        r"[^\W_]+",
+        re.sub(r"\b(rt|mz|retention|n(?=13c|15n|c13|n15))(?=[a-z\d]{3})", r"\1 ", spaced),
     )
 
 

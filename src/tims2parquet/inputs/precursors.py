@@ -162,6 +162,9 @@ def _of_peptide(row: Description, charge: int, stated_mz: float | None) -> Precu
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
             spelled = _explained(spelled, adduct, stated_mz)
         peptide = parse(spelled)
+        is_called_light = row.label and not labels.is_heavy(row.label)
+        if is_called_light and peptide.has_label and not parse(forms[0]).has_label:
+            raise ValueError("is called light, but has the m/z of a heavy form. Correct one")
         if peptide.vague_mass is not None:
             raise ValueError(
                 f"has the mass shift {peptide.vague_mass:+g}, which is too rounded to tell the "

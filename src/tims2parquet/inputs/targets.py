@@ -19,7 +19,12 @@ from tims2parquet.inputs.files import Table, open_table
 from tims2parquet.inputs.headings import Roles, find_roles, role_of
 from tims2parquet.inputs.ions import read_ions
 from tims2parquet.inputs.messages import warn
-from tims2parquet.inputs.other_columns import Knowledge, refuse_column, refuse_unknown_filters
+from tims2parquet.inputs.other_columns import (
+    Knowledge,
+    refuse_column,
+    refuse_unknown_filters,
+    with_label_columns,
+)
 from tims2parquet.inputs.values import TOTALS, Flags, Floats, is_filled, matches
 from tims2parquet.inputs.xic_options import XicOptions
 
@@ -87,7 +92,7 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
     table = open_table(source, names_ions, NEEDED)
     roles = windows.with_time_units(table, _roles(table), options.rt_unit, is_one_of_several)
     cells = Cells(table, table.whole(MOST_ROWS), roles)
-    cells = _without_false_rows(_without_running_numbers(cells))
+    cells = with_label_columns(_without_false_rows(_without_running_numbers(cells)))
     mz, precursor, polarity, is_computed = read_ions(cells)
     rt, expected = windows.time_windows(cells, options)
     mobility = windows.mobility_windows(cells, options)

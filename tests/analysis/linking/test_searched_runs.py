@@ -210,8 +210,13 @@ def test_the_run_shows_the_label_of_maxquant(hela, known):
         for shift in [8.014199 if bare(r)[-1] == "K" else 10.008269]
     ]
     assert_completed(linked(hela, rows, "native_id, calculated_mz"), known)
-    with pytest.raises(t2p.QueryError, match="does not give the m/z"):
-        hela.quantify(targets=[row | {"Raw file": "other"} for row in rows])
+    rows = [rows[0] | {"Labeling state": 0}] + [row | {"Raw file": "other"} for row in rows]
+    rows[0] |= {"Modified sequence": known[0]["peptide"], "m/z": calculated_mz(known[0])}
+    with pytest.warns(t2p.SheetWarning):
+        saved = t2p.open_dataset(hela.path, psms=rows).pandas("psms")
+    for targets in (rows, saved):
+        with pytest.raises(t2p.QueryError, match="does not give the m/z"):
+            hela.quantify(targets=targets)
 
 
 @pytest.mark.parametrize("seconds", [1, 60])

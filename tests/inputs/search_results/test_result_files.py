@@ -171,6 +171,7 @@ def test_xml_in_any_encoding(tmp_path):
         ("(mTRAQ)AEK(mTRAQ)", "0", 280.189926, True, "[mTRAQ]-AEK[mTRAQ]"),
         ("(mTRAQ-n-4)AEK", "", 144.102063, False, "[mTRAQ:13C(3)15N(1)]-AEK"),
         ("(Dimethyl)AEK", "8", 36.07567, False, "[Dimethyl:2H(6)13C(2)]-AEK"),
+        ("(Dimethyl-n-6)AEK", "", 34.068961, True, "[Dimethyl:2H(6)]-AEK"),
         ("AEK(14.01565)", "", 14.01565, False, "AEK[+14.01565]"),
     ],
 )
@@ -232,6 +233,15 @@ def test_a_channel_has_its_own_q_value():
     row = {"Run": "a", "Modified.Sequence": "AEK", "Precursor.Charge": 2, "RT": 1, "Q.Value": 0.001}
     rows = [row | {"Channel": channel, "Channel.Q.Value": 0.9} for channel in ("L", "")]
     assert read(rows).q_value.tolist() == [0.9, 0.001]
+    tagged = {"Modified.Sequence": "(mTRAQ)AEK", "Precursor.Id": "(mTRAQ-n-4)AEK2"}
+    found = read([rows[1] | tagged])
+    assert (found.peptide[0], found.q_value[0]) == ("[mTRAQ:13C(3)15N(1)]-AEK", 0.9)
+
+
+def test_added_columns_do_not_replace_an_engines_own(shared_runs):
+    rows = pd.read_csv(shared_runs / "results" / "fragpipe-psm.tsv", sep="\t")
+    added = rows.assign(q_value=0.5, is_confident=False, mz_error_ppm=1.0, Qvalue=0.001)
+    assert read(added).equals(read(rows.assign(Qvalue=0.001)))
 
 
 @pytest.mark.parametrize(("shift", "due"), [(71.037114, "KC[Propionamide]R"), (71.044, "KCR")])

@@ -50,7 +50,7 @@ def identified_precursors(files: Sequence[Results], snapshot: Snapshot) -> pa.Ta
     if not (targets := list(map(_consensus, ordered.whole_groups("ion")))):
         raise QueryError(
             f"{some_of([each.table.name for each in files])} has no match at {MOST_Q_VALUE:.0%} "
-            "FDR whose m/z is known. Check the search."
+            "FDR that can give a target. Check the search, and any warning above."
         )
     return pa.concat_tables(targets).sort_by("place").drop_columns("place")
 
@@ -102,9 +102,9 @@ def _confident(links: Links, runs: dict[str, int], first: int) -> Iterator[pa.Ta
 def _report(links: Links, kept: int, unknown: int, shifted: int) -> None:
     name = links.results.table.name
     # Many rows without an m/z are a whole channel, which must not go missing with a mere warning.
-    if unknown and 10 * unknown > kept + unknown and links.results.has_open_rows:
+    if unknown and 10 * unknown > kept + unknown:
         raise QueryError(
-            f"{name} does not give the m/z of {unknown:,} of its matches, whose label or fixed "
+            f"{name} does not give the m/z of {unknown:,} of its matches, whose labels or "
             "modifications are not written out, and the dataset's runs do not show them either. "
             "Write them into the peptides, or give the engine's own results with their masses."
         )

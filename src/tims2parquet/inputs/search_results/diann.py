@@ -1,6 +1,24 @@
 """The main report of DIA-NN."""
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tims2parquet.core.arrays import scalar
+from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.search_results.layout import Layout
+
+
+def _channels(cells: Cells) -> dict[str, pa.Array]:
+    """Take each row's channel from its column, or else from a tag such as (mTRAQ-n-4)."""
+    channel = cells.words("label")
+    for role in ("peptide", "precursor_id"):
+        # Looking for a hyphen is far quicker than the pattern, and most reports have no channels.
+        if pc.match_substring(texts := cells.text(role), "-").true_count:
+            tag = pc.extract_regex(texts, r"\(\w+-[A-Za-z]-(?P<channel>\w+)\)")
+            own = pc.struct_field(tag, "channel").fill_null(scalar(""))
+            channel = pc.if_else(pc.equal(channel, scalar("")), own, channel)
+    return {"label": channel}
+
 
 DIA_NN = Layout(
     "DIA-NN",
@@ -8,6 +26,7 @@ DIA_NN = Layout(
         "run": "Run|File.Name",
         "peptide": "Modified.Sequence",
         "label": "Channel",
+        "precursor_id": "Precursor.Id",
         "charge": "Precursor.Charge",
         "protein": "Protein.Group",
         "decoy": "Decoy",
@@ -22,4 +41,5 @@ DIA_NN = Layout(
     },
     ("run", "peptide", "charge", "rt", "q_value"),
     "min",
+    _channels,
 )

@@ -192,7 +192,7 @@ class _Reader:
             cells.numbers("calculated_mass"),
             chemistry.neutral_mass(stated_mz, charge),
         )
-        label = self._labels(cells)
+        label = derived.get("label") or self._labels(cells)
         peptide, mass, basis = self._peptides(cells, derived, label, stated)
         calculated = np.where(
             basis == Basis.ENGINE,
@@ -282,9 +282,7 @@ class _Reader:
         # Some programs write -1 where they have no q-value.
         q_value[q_value < 0] = np.nan
         if "channel_q_value" in cells:
-            has_channel = cells.has("label") | matches(
-                cells.text("peptide"), r"\(\w+-[A-Za-z]-\w+\)"
-            )
+            has_channel = is_filled(derived["label"])
             q_value = np.fmax(
                 q_value, np.where(has_channel, cells.numbers("channel_q_value"), np.nan)
             )

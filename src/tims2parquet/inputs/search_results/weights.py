@@ -82,7 +82,9 @@ def weigh(layout: Layout, cells: str) -> Weight:
         # A peptide that cannot be weighed still has its spectrum.
         return Weight(written, math.nan, Basis.ENGINE)
     is_verified, is_heavy = _fits(peptide, readings), bool(channel) and labels.is_heavy(channel)
-    lacks_label = bool(channel) and not peptide.has_label
+    # Unless the engine hides its labels, a plain peptide without K or R has no site for one.
+    has_site = layout.hides_labels or math.isnan(stated) or bool({*written} & {"K", "R", "["})
+    lacks_label = bool(channel) and has_site and not peptide.has_label
     is_contradicted = not is_verified and not math.isnan(stated)
     if peptide.vague_mass is not None:
         basis = Basis.ENGINE
@@ -112,7 +114,7 @@ def _completed(written: str, channel: str, readings: list[float]) -> tuple[str, 
     peptide = parse(spelled)
     if math.isnan(readings[0]) or _fits(peptide, readings):
         return spelled, peptide
-    for other in others:
+    for other in sorted(others, key=lambda form: abs(parse(form).mass - readings[0])):
         # A channel whose name tells its label overrules a mass that is the light form's.
         if _fits(own := parse(other), readings) and (own.has_label or not peptide.has_label):
             return other, own
