@@ -163,6 +163,7 @@ def test_units_of_tolerances(read):
         "fragment mass",
         "Mass accuracy (ppm)",
         "rtmed",
+        "dRT",
         "elutes (min)",
         "mzmin",
         "Δm/z (ppm)",

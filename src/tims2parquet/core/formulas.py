@@ -36,10 +36,9 @@ _HEAVY_SYMBOLS = {
 _COUNT = r"(?:(?:-?[1-9]\d{0,4}|0)(?!\d))?"
 _SYMBOL = "[A-Z][a-z]?"
 _PIECE = re.compile(
-    # An isotope is written as [13C6], [13C]6, (13C)6, C[13]6, or after a count as [13]C6.
+    # An isotope is written as [13C6], [13C]6, (13C)6 or C[13]6.
     rf"[\[(](?P<number>\d{{1,3}})(?P<symbol>{_SYMBOL})(?P<inner>{_COUNT})[\])](?P<count>{_COUNT})"
     rf"|(?P<element>{_SYMBOL}['\"]?)(?:\[(?P<after>\d{{1,3}})\])?(?P<times>{_COUNT})"
-    rf"|\[(?P<before>\d{{1,3}})\](?P<marked>{_SYMBOL})(?P<amount>{_COUNT})"
     rf"|(?P<opening>\()|\)(?P<repeat>{_COUNT})"
 )
 _SUBSCRIPTS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
@@ -79,12 +78,12 @@ def atoms_of(formula: str) -> Atoms:
 
 
 def _atom(found: re.Match[str]) -> tuple[Atom, int]:
-    symbol = found["symbol"] or found["element"] or found["marked"]
-    number = int(found["number"] or found["after"] or found["before"] or 0)
+    symbol = found["symbol"] or found["element"]
+    number = int(found["number"] or found["after"] or 0)
     symbol, number = _HEAVY_SYMBOLS.get(symbol, (symbol, number))
     if number not in mass_tables().nist_mass.get(symbol, ()):
         raise ValueError(_NO_FORMULA)
-    count = found["count"] or found["times"] or found["amount"] or 1
+    count = found["count"] or found["times"] or 1
     return (symbol, number), int(count) * int(found["inner"] or 1)
 
 

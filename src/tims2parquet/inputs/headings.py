@@ -24,9 +24,10 @@ _PARTS = {
 HEADINGS = {
     role: keys.split()
     for role, keys in {
-        "name": "name target transition id externalid compoundid componentname",
+        "name": "name target transition id externalid componentname",
         "compound": "compound compoundname moleculename molecule analyte precursorname "
-        "analytename metabolite metabolitename lipid lipidname",
+        "analytename metabolite metabolitename lipid lipidname lipidspecies compoundid "
+        "componentgroupname groupid",
         "mz": "mz targetmz massmz averagemz rowmz mzmeas mzmed quantion",
         "precursor_mz": "precursormz precursor precursorion q1 q1mz parentmz parention "
         "precmz q1mass precursorionmz",

@@ -38,11 +38,11 @@ _KNOWN = _set(
     "intlabeledpeptide intmodifiedpeptide precursorsperpeptide "
     "excludefromassay"
 )
-_TIME = _set("rt irt retention elution tr ri")
+_TIME = _set("rt irt retention elution tr ri ert rrt drt")
 _MOBILITY = _set("mobility im iim drift k0 ccs ook0 dt")
 _ADJUSTING = _set(
     "window tolerance tol offset shift range width margin start end stop begin left right min max "
-    "lower upper low high from to delta correction before after"
+    "lower upper low high from to delta correction before after drt"
 )
 #: A heading of these words alone names a range or a place, without saying on which axis.
 _VAGUE = _ADJUSTING | _set("time times minutes seconds apex peak expected extraction search scan")
@@ -60,6 +60,7 @@ _CHANGING = _set(
     "derivatization derivatisation shift offset delta tms tbdms meox fixed static term "
     "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys"
 )
+_CHANGING_STEMS = "heavy|label|isotop|modif|phosphoryl|oxidi[sz]|deuter"
 _HEAVY = r"^(H|d\d{1,2}|13C\d*|15N\d*|SIL|[KR]\+\d+|(?i:heavy|labell?ed|deuterated))$"
 _FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
 _ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
@@ -103,6 +104,12 @@ def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
     for place in range(len(cells.table.header)):
         if place not in used:
             refuse_column(cells, place, _rows_at_risk(cells, place, known))
+        if place not in used and heading_key(heading := cells.table.header[place]).endswith(
+            "light"
+        ):
+            # Here it is "false" that asks for another ion.
+            is_heavy = matches(cells.words_at(place), r"(?i)^(false|no|0)$") & known.is_computed
+            cells.refuse(is_heavy, f"{heading!r} asks for a label. Call the column `label type`.")
         if place not in used or place in (each.place for each in cells.roles.get("name", ())):
             refuse_column(cells, place, _names_other_ions(cells, place, known))
 
@@ -141,14 +148,14 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     if words & _PRECURSOR and words <= _PRECURSOR | _OF_ION:
         return ~known.is_fragment & ~known.is_computed & ~cells.has("precursor_mz")
     is_changing = words & _CHANGING or ("ion" in words and words <= _set("ion type form species"))
-    if is_changing or words == {"l", "h"}:
+    if is_changing or words == {"l", "h"} or re.search(_CHANGING_STEMS, heading_key(name)):
         return known.is_computed
     return known.is_computed & ~known.is_fragment if "fragment" in words else False
 
 
 def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell in which rows a cell reads like a part of the ion, whatever its heading is."""
-    is_bare_precursor = ~known.is_fragment & ~cells.has("mz") & ~cells.has("product_mz")
+    is_bare_precursor = ~known.is_fragment & ~cells.has("product_mz")
     if not (known.is_computed | is_bare_precursor).any() or _is_note(cells.table.header[place]):
         return False
     words = cells.words_at(place)
@@ -168,7 +175,7 @@ def _is_note(heading: str) -> bool:
 
 
 def _words(heading: str) -> list[str]:
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
+    spaced = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})", " ", heading)
     spaced = spelled_out(spaced).replace("m/z", "mz")
     return re.findall(
         r"[^\W_]+",

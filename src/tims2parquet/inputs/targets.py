@@ -100,7 +100,9 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
         np.logical_or.reduce([cells.has(axis + part) for part in windows.PARTS[:3]])
         for axis in ("rt", "mobility")
     )
-    known = Knowledge(is_computed, ~np.isnan(precursor), has_time, has_mobility)
+    known = Knowledge(
+        is_computed, ~np.isnan(precursor) | (options.level == 2), has_time, has_mobility
+    )
     refuse_unknown_filters(cells, known)
     # A library or a report names the file that it was made from under other headings.
     for column in (each for each in roles.get("run", ()) if each.key.startswith("run")):

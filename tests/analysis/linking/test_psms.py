@@ -187,6 +187,13 @@ def test_results_of_a_dia_run_that_is_not_there_are_given_to_no_other(digest, op
     folders = "if(spectrum % 2 = 0, 'day1', 'day2') || '/treated_dia_1.mzML'"
     with pytest.raises(t2p.QueryError, match="from other runs"):
         opened(whole.sql(query.format(folders)).df())
+    report = """
+        SELECT 'treated_dia_1' AS Run, {} AS "File.Name", peptide AS "Modified.Sequence",
+               0 AS "Q.Value", charge AS "Precursor.Charge", rt / 60 AS RT
+        FROM psms WHERE spectrum IS NOT NULL"""
+    with pytest.raises(t2p.QueryError, match="several folders"):
+        opened(whole.sql(report.format(folders)).df())
+    assert len(opened(whole.sql(report.format("'D:/a/treated_dia_1.d'")).df()).pandas("psms")) > 200
     named = opened(whole.sql(query.format("'treated_dia_1_diatracer.mzML'")).df())
     assert named.sql("SELECT DISTINCT run FROM psms").fetchall() == [("treated_dia_1.d",)]
 
@@ -229,13 +236,15 @@ def test_batches_do_not_show(digest, opened, monkeypatch):
 
 def test_a_match_that_two_files_spell_differently_counts_once(digest, opened):
     first = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")
+    first.loc[first.index[0], "rt"] = "1.9"
     second = first.assign(peptide=first["peptide"].str.replace("Carbamidomethyl", "+57.0215"))
     assert not first.equals(second)
-    dataset = opened([first, second], runs="control_dda_1")
+    with pytest.warns(t2p.SheetWarning, match="1 of .* rows fit no single spectrum"):
+        dataset = opened([first, second], runs="control_dda_1")
     counts = dataset.qc().select(["psm_count", "peptide_count"]).to_pylist()
     assert counts == [{"psm_count": len(first), "peptide_count": len(first)}]
     assert len(dataset.quantify(targets=[first, second])) == len(first)
-    assert len(dataset.tokens("FROM psms", top_n=1).read_all()) == len(first)
+    assert len(dataset.tokens("FROM psms", top_n=1).read_all()) == len(first) - 1
     with pytest.raises(t2p.QueryError, match="'RT offset' cannot be applied"):
         dataset.quantify(targets=first.assign(**{"RT offset": 30}))
 

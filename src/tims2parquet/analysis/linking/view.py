@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tims2parquet.analysis.linking.links import Links
+from tims2parquet.analysis.linking.runs import homonyms
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.row_files import RowCursor
 from tims2parquet.core.threads import read_ahead
@@ -146,7 +147,9 @@ def _notes(links: Links, chosen: Collection[str], dataset: str) -> list[str]:
 
 def _of_other_runs(results: Results, runs: list[str]) -> QueryError:
     hint = " Times in minutes need the heading `rt (min)`." if results.layout is PLAIN else ""
-    if results.has_open_rows:
+    if homonyms(results.sources):
+        hint = " It has files of one name from several folders, so keep the rows of one folder."
+    elif results.has_open_rows:
         hint = " Labels and fixed modifications may have to be written into the peptides."
     return QueryError(
         f"{results.table.name} seems to be from other runs: the m/z and times of its rows do not "

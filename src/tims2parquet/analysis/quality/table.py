@@ -22,7 +22,8 @@ _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
 # A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
-# whose search cannot tell which matches are true. A match that several files have counts once.
+# whose search cannot tell which matches are true. A match that several files have counts once:
+# it is known by its spectrum, or else by its time.
 _IDENTIFIED = """
 SELECT run, count(*) FILTER (is_confident) AS psm_count,
        count(DISTINCT same_peptide) FILTER (is_confident) AS peptide_count,
@@ -31,7 +32,7 @@ FROM (
     SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, is_confident,
            avg(mz_error_ppm) AS error
     FROM (SELECT *, row_number() OVER () AS _row FROM psms) LEFT JOIN spellings USING (peptide)
-    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, _row, NULL)
+    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, coalesce(round(rt, 1), -_row), NULL)
 )
 GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
 """

@@ -8,8 +8,8 @@ from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.search_results.layout import Layout
 
 
-def _channels(cells: Cells) -> dict[str, pa.Array]:
-    """Take each row's channel from its column, or else from a tag such as (mTRAQ-n-4)."""
+def _channels_and_runs(cells: Cells) -> dict[str, pa.Array]:
+    """Take each row's channel from its column or a tag such as (mTRAQ-n-4), and its run."""
     channel = cells.words("label")
     for role in ("peptide", "precursor_id"):
         # Looking for a hyphen is far quicker than the pattern, and most reports have no channels.
@@ -17,7 +17,15 @@ def _channels(cells: Cells) -> dict[str, pa.Array]:
             tag = pc.extract_regex(texts, r"\(\w+-[A-Za-z]-(?P<channel>\w+)\)")
             own = pc.struct_field(tag, "channel").fill_null(scalar(""))
             channel = pc.if_else(pc.equal(channel, scalar("")), own, channel)
-    return {"label": channel}
+    return {"label": channel, "run": in_folders(cells.text("run"), cells)}
+
+
+def in_folders(runs: pa.Array, cells: Cells) -> pa.Array:
+    """Put the folder of the role `path` before each run, since two runs may have one name."""
+    if "path" not in cells or cells.roles["path"] in map(cells.roles.get, ("run", "engine_run")):
+        return runs
+    folders = pc.replace_substring_regex(pc.utf8_rtrim(cells.text("path"), "/\\"), r"[^/\\]*$", "")
+    return pc.binary_join_element_wise(folders, runs, scalar(""))
 
 
 DIA_NN = Layout(
@@ -25,6 +33,7 @@ DIA_NN = Layout(
     {
         "run": "Run|File.Name",
         "peptide": "Modified.Sequence",
+        "path": "File.Name",
         "label": "Channel",
         "precursor_id": "Precursor.Id",
         "charge": "Precursor.Charge",
@@ -41,5 +50,5 @@ DIA_NN = Layout(
     },
     ("run", "peptide", "charge", "rt", "q_value"),
     "min",
-    _channels,
+    _channels_and_runs,
 )

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from tims2parquet.core.arrays import arrow, scalar
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.headings import Roles, find_roles
+from tims2parquet.inputs.search_results.diann import in_folders
 from tims2parquet.inputs.search_results.layout import Layout
 from tims2parquet.inputs.values import is_filled, matches
 
@@ -54,7 +55,7 @@ def _earlier_pointers(cells: Cells) -> dict[str, pa.Array]:
     has_run = arrow(is_filled(cells.text("run")) if "run" in cells else [True] * len(cells))
     own_id = cells.words("native_id" if "native_id" in cells else "spectrum")
     parts = {
-        "run": pc.if_else(has_run, cells.text("run"), cells.text("engine_run")),
+        "run": pc.if_else(has_run, cells.text("run"), in_folders(cells.text("engine_run"), cells)),
         "spectrum": pc.if_else(has_run, own_id, cells.text("engine_spectrum")),
     }
     if "native_id" in cells or "spectrum" in cells:
@@ -76,6 +77,7 @@ SAVED = Layout(
         "decoy": "is_decoy",
         "observed_mz": "precursor_mz",
         "engine_run": "engine_run|filename|Raw file|raw.name|File.Name",
+        "path": "File.Name",
         "engine_spectrum": "engine_spectrum|engine_native_id|scannr|spectrum_id",
         # Files of release 0.2.0 lack `is_confident`, but have the engine's columns for it.
         "rank": "rank|num",
