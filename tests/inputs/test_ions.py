@@ -70,6 +70,10 @@ def test_a_remark_may_call_a_labelled_formula_heavy():
     assert ion(**row)[0] == close(185.07624)
 
 
+def test_a_heavy_chain_is_no_label():
+    assert ion(peptide="AK/1", description="Ferritin heavy chain")[0] == close(218.14992)
+
+
 def test_formulas_that_look_like_something_else():
     assert ion(formula="Na", adduct="[M]+")[0] == close(22.98922)
     assert ion(formula="(CH3)2CO[M+H]")[0] == close(59.04914)
@@ -236,6 +240,9 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (PEPTIDE | {"IsLight": False}, "asks for a label"),
         ({"mz": 195.09, "Transition": "195.09 -> 138.07"}, "'Transition', which looks like"),
         (LIPID | {"formula": "C2[13]C4H12O6"}, "is no formula"),
+        (PEPTIDE | {"label": "SIS"}, "which atoms are heavy"),
+        (PEPTIDE | {"type": "heavy standard"}, "which atoms are heavy"),
+        (LIPID | {"form": "U-13C"}, "which atoms are heavy"),
         (LIPID | {"charge": 2}, "charge contradicts"),
         (LIPID | {"formula": "C" + "9" * 400}, "is no formula"),
         (LIPID | {"formula": "CH3COO-1"}, "negative count"),

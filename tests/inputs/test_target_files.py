@@ -261,3 +261,8 @@ def test_percentages_in_a_workbook(tmp_path):
 def test_the_dwell_time_of_sciex_is_no_retention_time(read):
     targets = read("Q1 Mass (Da),Q3 Mass (Da),Time (msec),ID\n300,100,50,a")
     assert np.isnan(targets.expected_rt[0]) and list(targets.carried) == ["Time (msec)"]
+
+
+def test_a_row_that_is_not_confident_gives_no_target(read):
+    with pytest.warns(t2p.SheetWarning, match="1 rows give no target"):
+        assert read("mz,is_confident\n5,true\n6,false\n7,").mz.tolist() == [5, 7]

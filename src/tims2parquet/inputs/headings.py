@@ -68,6 +68,7 @@ HEADINGS = {
         "mobility_unit": "explicitionmobilityunits ionmobilityunits mobilityunit imunits "
         "rowionmobilityunit",
         "decoy": "isdecoy decoy transitionisdecoy precursorisdecoy reverse",
+        "is_confident": "isconfident",
         "q_value": "qvalue qval q",
         "global_q_value": "globalqvalue peptideq",
         "protein": "protein proteins proteinname proteinid proteinids proteingroup",

@@ -18,7 +18,7 @@ Scheme = Mapping[str, str]
 _LIGHT = {"", "0", "l", "light", "unlabeled", "unlabelled", "native", "false", "no", "endogenous"}
 _LIGHT |= {"d0", "m+0", "+0"}
 _HEAVY = re.compile(
-    r"(?i)^[hm]$|heavy|medium|^labell?ed|\bsil(ac)?\b|13c|15n|18o|\b(c13|n15|2h|d\d)|(k|lys)[468]"
+    r"(?i)^[hm]$|heavy|medium|^labell?ed|\bsi(l|s|lac)\b|13c|15n|18o|\b(c13|n15|2h|d\d)|(k|lys)[468]"
     r"|(r|arg)(6|10)|\+\d+(?![\da-z])|^\d+\.\d\d|aqua|deuter|tmt|itraq"
 )
 _LYSINES = {4: "Label:2H(4)", 6: "Label:13C(6)", 8: "Label:13C(6)15N(2)"}

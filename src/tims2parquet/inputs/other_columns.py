@@ -55,13 +55,18 @@ _PRECURSOR = _set("precursor parent q1 isolation")
 _OF_ION = _MASS | _set("ion ions")
 _CHANGING = _set(
     "label labels labeled labelled labeling labelling isotope isotopes isotopic isotopologue heavy "
-    "channel sil silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
+    "channel sil sis silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
     "modification modifications modified mod mods ptm ptms charge charges derivative "
     "derivatization derivatisation shift offset delta tms tbdms meox fixed static term "
-    "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys"
+    "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys aqua"
 )
 _CHANGING_STEMS = "heavy|label|isotop|modif|phosphoryl|oxidi[sz]|deuter"
-_HEAVY = r"^(H|d\d{1,2}|13C\d*|15N\d*|SIL|[KR]\+\d+|(?i:heavy|labell?ed|deuterated))$"
+#: Only a whole cell counts, since "ferritin heavy chain" names no label.
+_HEAVY = (
+    r"^(H|d\d{1,2}|(U-?)?(13C\d*|15N\d*)+|SI[LS]|AQUA|[KR]\+\d+|K[468]|R(6|10)|K8R10"
+    r"|(?i:lys[468]|arg(6|10)|(heavy|(isotop\w*|heavy)?[ -]?labell?ed|deuterated)"
+    r"( (standard|peptide|form|isotope))?))$"
+)
 _FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
 _ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
 _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|common|label))"
@@ -89,8 +94,8 @@ def with_label_columns(cells: Cells) -> Cells:
             words = cells.words_at(place)
             is_heavy = matches(words, _HEAVY)
             is_light = matches(words, "(?i)^(l|light|unlabell?ed|native|endogenous|analyte|d0|)$")
-            # A lone H may be anything, and so counts only among the names of labels.
-            if (is_heavy & ~matches(words, "^.$")).any() or (
+            # H or K8 may be a well, and so counts only among the names of labels.
+            if (is_heavy & ~matches(words, r"^[HKR]\d*$")).any() or (
                 is_heavy.any() and (is_heavy | is_light).all()
             ):
                 hints = [column_of(place, heading), *cells.roles.get("label_hint", ())]

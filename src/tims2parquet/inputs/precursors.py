@@ -89,8 +89,8 @@ def precursor_of(row: Description, stated_mz: float | None = None) -> Precursor:
     is_named = states_heavy_label(row) or labels.is_heavy(labels.channel_in(row.peptide))
     if is_named and not precursor.has_label:
         raise ValueError(
-            "the row is of a heavy label, but does not say which atoms are heavy. Give its m/z, or "
-            "write the label out, like K[Label:13C(6)15N(2)] or [13C]6H12O6"
+            "the row is of a heavy label, but does not say which atoms are heavy. Give its exact "
+            "m/z, or write the label out, like K[Label:13C(6)15N(2)] or [13C]6H12O6"
         )
     return precursor
 

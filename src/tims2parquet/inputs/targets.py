@@ -200,6 +200,7 @@ def _without_running_numbers(cells: Cells) -> Cells:
 def _without_false_rows(cells: Cells) -> Cells:
     """Leave out decoys, and the peptides that a search did not identify with confidence."""
     is_false = decoys_in(cells, is_list=True)
+    is_false |= cells.has("is_confident") & ~cells.flags("is_confident")
     # Beside an m/z of the user's own, a q-value may be that of any statistical test.
     is_match = cells.has("peptide") & ~cells.has("mz") & ~cells.has("product_mz")
     if is_match.any():
@@ -208,7 +209,7 @@ def _without_false_rows(cells: Cells) -> Cells:
         is_false |= is_match & ~passes
     if not is_false.any():
         return cells
-    what = f"decoys or have a q-value above {MOST_Q_VALUE}"
+    what = f"decoys, or not confident at a q-value of {MOST_Q_VALUE}"
     if is_false.all():
         raise QueryError(f"{cells.table.name} has only rows that are {what}. Check the list.")
     warn(f"{cells.table.name}: {is_false.sum():,} rows give no target, since they are {what}.")

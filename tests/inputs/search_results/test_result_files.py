@@ -266,3 +266,9 @@ def test_the_scans_of_maxquant_in_other_formats(tmp_path):
     scans = pd.DataFrame(row | {"PASEF precursor IDs": "3;4"})
     scans.to_csv(tmp_path / "accumulatedMsmsScans.txt.gz", sep="\t", index=False)
     assert read(tmp_path / "msms.xlsx").precursors[0] == "3;4"
+
+
+def test_hits_without_ranks_are_ranked_by_their_scores():
+    table = {"peptide": ["AK/2"] * 4, "spectrum": [1, 1, 2, 3], "expect": [2, 1, 3, 4]}
+    found = read(table | {"protein": ["DECOY_a", "b", "c", "DECOY_d"]})
+    assert found.q_value.fillna(-1).tolist() == [-1, 0, 0, 0.5]

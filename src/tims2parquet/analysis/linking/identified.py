@@ -123,8 +123,8 @@ def _report(links: Links, kept: int, unknown: int, shifted: int) -> None:
         each for each, run in zip(links.results.sources, links.runs, strict=True) if not run
     ]:
         warn(
-            f"{name}: peptides that were found only in runs outside the dataset take their times "
-            f"from those runs: {some_of(others)}."
+            f"{name}: these runs are not in the dataset, and give a time only to peptides that no "
+            f"run of the dataset has: {some_of(others)}."
         )
 
 

@@ -115,6 +115,8 @@ def read_matches(table: Table, layout: Layout, rt_unit: str | None = None) -> Re
         )
     has_q_values = reader.has_q_values
     if not has_q_values and reader.has_scores and (reader.has_probabilities or reader.has_decoys):
+        if "rank" not in reader.roles and not reader.has_probabilities:
+            rows = q_values.with_ranks(rows)
         rows, has_q_values = q_values.with_estimated_q_values(rows, reader.has_probabilities), True
     if layout is MAXQUANT and table.path and (scans := summed_precursors(table.path, sources)):
         rows = RowFile.of_query(_WITH_PRECURSORS, matches=rows, scans=scans)

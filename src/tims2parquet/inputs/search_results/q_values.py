@@ -24,6 +24,17 @@ SELECT matches.* REPLACE (
 )
 FROM matches LEFT JOIN lowest USING (badness) ORDER BY "row"
 """
+_RANKED = """
+SELECT * REPLACE (
+    (number IS NULL AND native_id IS NULL) OR badness IS NOT DISTINCT FROM
+    min(badness) OVER (PARTITION BY source, number, native_id, charge) AS is_best
+) FROM matches ORDER BY "row"
+"""
+
+
+def with_ranks(matches: RowFile) -> RowFile:
+    """Find each spectrum's best hit by its score, for a file that has lost its ranks."""
+    return RowFile.of_query(_RANKED, matches=matches)
 
 
 def error_probabilities(cells: Cells) -> Floats:
