@@ -174,6 +174,9 @@ def test_a_formula_beside_a_peptide_does_not_hide_its_label():
 def test_an_isotope_peak_of_the_precursor():
     due = fast_mass("GSDANNLR", charge=2) + 1.003355
     assert ion(peptide="GSDANNLR/2", fragment="precursor [M+2]") == (close(due), None, 1)
+    for stated in (due, due - 1.003355):
+        row = {"peptide": "GSDANNLR/2", "fragment": "precursor [M+2]", "precursor_mz": stated}
+        assert ion(**row)[0] == close(due)
 
 
 @pytest.mark.parametrize(

@@ -54,14 +54,24 @@ def isotope_shift(row: Description, stated_mz: float | None) -> float:
     found = re.match(PRECURSOR_AS_FRAGMENT, row.fragment)
     if not (isotope := int(found[1] or 0) if found else 0):
         return 0.0
+    if not row.formula + row.peptide:
+        raise ValueError("precursor_mz may or may not be the isotope peak's. Add a product_mz")
     precursor = precursor_of(row, stated_mz)
+    shift = isotope * chemistry.ISOTOPE_STEP / abs(precursor.adduct.charge)
+    # Skyline states the monoisotopic m/z here, but a typed list may state the isotope peak's.
+    if stated_mz and not is_same_ion(stated_mz, precursor.mz, precursor.adduct.charge):
+        if is_same_ion(stated_mz, precursor.mz + shift, precursor.adduct.charge):
+            return 0.0
+        raise ValueError(
+            "precursor_mz is neither the molecule's nor its isotope peak's. Correct it"
+        )
     if precursor.atoms:
         elements = {symbol for symbol, _ in [*precursor.atoms, *dict(precursor.adduct.atoms)]}
         if "C" not in elements or not elements <= _WITH_LITTLE_M2 | (
             {"S"} if isotope == 1 else set()
         ):
             raise ValueError("the isotope peak may be of another element than carbon. Give its m/z")
-    return isotope * chemistry.ISOTOPE_STEP / abs(precursor.adduct.charge)
+    return shift
 
 
 def fragment_mz(row: Description, stated_mz: float | None) -> float:
