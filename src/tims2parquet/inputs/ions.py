@@ -118,6 +118,10 @@ def _beside_plain_mz(row: Description, mz: float) -> tuple[float, float, int]:
     is_computable = row.peptide or row.product_formula or fragments.has_loss(row)
     if not (fragments.names_fragment(row) and is_computable):
         _require_heavier(row, mz)
+        if row.formula + row.peptide and fragments.isotope_shift(row, mz):
+            raise ValueError(
+                "the row names an isotope peak, but has the molecule's m/z. Correct one"
+            )
         return mz, np.nan, 0
     with suppress(ValueError):
         precursor = precursors.precursor_of(row)

@@ -34,7 +34,7 @@ _DESCRIPTIVE = _set(
 )
 #: These columns of Skyline and others describe how something was measured or found.
 _KNOWN = _set(
-    "fullscanfilterwidth isolationwidth isolationwindow irtsourcespecific isotopedistindex "
+    "fullscanfilterwidth isolationwidth isolationwindow irtsourcespecific "
     "intlabeledpeptide intmodifiedpeptide precursorsperpeptide "
     "excludefromassay"
 )
@@ -152,6 +152,9 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
         return ~known.is_fragment & ~cells.has("product_mz")
     if words & _PRECURSOR and words <= _PRECURSOR | _OF_ION:
         return ~known.is_fragment & ~known.is_computed & ~cells.has("precursor_mz")
+    if "isotope" in words:
+        # A precursor's m/z may or may not be that of the isotope peak that such a column names.
+        return known.is_computed | (~cells.has("mz") & ~cells.has("product_mz"))
     is_changing = words & _CHANGING or ("ion" in words and words <= _set("ion type form species"))
     if is_changing or words == {"l", "h"} or re.search(_CHANGING_STEMS, heading_key(name)):
         return known.is_computed
