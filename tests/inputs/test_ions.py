@@ -163,6 +163,31 @@ def test_a_label_that_only_the_precursor_shows_reaches_the_fragments():
     assert ion(**row, **{"Modified Sequence": "GSDANNLR[+10]"})[0] == close(heavy)
 
 
+def test_an_mz_that_ends_in_zeros_still_shows_its_label():
+    # A heavy phenylalanine weighs 0.019 more than a heavy arginine.
+    assert fast_mass("AAGGFR", charge=2) + ARG10 / 2 == close(294.6600)
+    found = ion(peptide="AAGGFR", charge=2, precursor_mz=294.66, fragment="y1")
+    assert found[0] == close(fast_mass("R", ion_type="y", charge=1) + ARG10)
+
+
+@pytest.mark.parametrize("peptide", ["[TMT6plex]-PEMK[TMT6plex]", "M[+245.2]EPK[+229.162932]"])
+def test_the_light_form_may_have_isobaric_tags(peptide):
+    tags = 2 * 229.162932 + (15.994915 if "245" in peptide else 0)
+    row = {"peptide": peptide, "charge": 2, "label type": "light"}
+    assert ion(**row)[0] == close(fast_mass("PEMK", charge=2) + tags / 2)
+
+
+def test_a_fragment_is_named_with_its_loss_and_charge():
+    rows = {
+        "peptide": ["GSDANNLR/2"] * 6,
+        "fragment": ["y7", "y7", "y7", "y7++", "y7-NH3", "precursor"],
+        "loss": ["noloss", "H2O", "H2O", "H2O", "NH3", ""],
+        "product_charge": [1, 1, 2, 2, 1, 2],
+    }
+    ions = ["y7", "y7-H2O", "y7-H2O^2", "y7-H2O++", "y7-NH3", "precursor"]
+    assert read_targets(rows, XicOptions()).names.to_pylist() == [f"GSDANNLR/2 {i}" for i in ions]
+
+
 def test_a_formula_beside_a_peptide_does_not_hide_its_label():
     row = {"formula": "C33H56N14O14", "adduct": "[M+2H]", "fragment": "y5"}
     y5 = fast_mass("ANNLR", ion_type="y", charge=1)
@@ -213,6 +238,9 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (LIPID | {"Standard": "d7"}, "which atoms are heavy"),
         ({"Q1": 609.3, "Target ion": 195.1}, "'Target ion', which looks like"),
         (PEPTIDE | {"label type": "light", "q1": 308.13967, "fragment": "y2"}, "called light"),
+        (PEPTIDE | {"label type": "light", "peptide": "PECMR[+10]"}, "called light"),
+        (PEPTIDE | {"label": "L", "peptide": "PECMK[+237.177131]"}, "called light"),
+        (LIPID | {"label type": "light", "adduct": "[M7H2+H]"}, "called light"),
         (PEPTIDE | {"Precursor.Id": "PEC(UniMod:4)MK2"}, "'Precursor.Id', which looks like"),
         (PEPTIDE | {"channel": 8}, "which atoms are heavy"),
         (PEPTIDE | {"peptide": "PEN[HexNAc]K", "fragment": "Y1"}, "ion of a glycan"),

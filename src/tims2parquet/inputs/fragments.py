@@ -25,6 +25,8 @@ from tims2parquet.inputs.values import charge_of
 #: Skyline lists a precursor, and each of its isotope peaks, among its products.
 PRECURSOR_AS_FRAGMENT = r"(?i)^precursor\+*(?: ?\[M([+-]\d{1,2})?\])?\+*$"
 
+FRAGMENT_NAME_ROLES = ("fragment", "fragment_type", "fragment_number", "loss", "product_charge")
+
 _FRAGMENT = re.compile(
     r"(?i)(?P<series>[abcxy]|precursor) ?(?P<length>\d{0,4})"
     r"(?P<losses>(?: ?- ?(?:\d+\.?\d*(?![A-Z\d])|\d?[A-Z][A-Z\d]*))*)"
@@ -47,6 +49,19 @@ def names_fragment(row: Description) -> bool:
 
 def has_loss(row: Description) -> bool:
     return not re.fullmatch(_NO_LOSS, row.loss)
+
+
+def fragment_name(name: str, series: str, number: str, loss: str, charge: str) -> str:
+    """Name a fragment like y7-H2O^2, from the cells of `FRAGMENT_NAME_ROLES`."""
+    name = name or series + number
+    found, is_whole = _FRAGMENT.fullmatch(name), re.fullmatch(_NO_LOSS, loss)
+    if not found or (is_whole and re.match(PRECURSOR_AS_FRAGMENT, name)):
+        return name
+    ion, own_charge = name[: found.end("losses")], name[found.end("losses") :]
+    if not found["losses"] and not is_whole:
+        ion += "-" + loss.lstrip("-")
+    count = abs(charge_of(charge))
+    return ion + (own_charge or (f"^{count}" if count > 1 else ""))
 
 
 def isotope_shift(row: Description, stated_mz: float | None) -> float:

@@ -9,8 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tims2parquet.core.formulas import mass_tables
-from tims2parquet.core.modifications import N_TERMINUS, modification
-from tims2parquet.core.proforma import TAG
+from tims2parquet.core.modifications import (
+    N_TERMINUS,
+    is_label_mass,
+    modification,
+    usual_masses_near,
+)
+from tims2parquet.core.proforma import TAG, Peptide, Shift
 
 #: The modification of each site.
 Scheme = Mapping[str, str]
@@ -56,6 +61,23 @@ def is_heavy(label: str) -> bool:
 def sounds_heavy(word: str) -> bool:
     """Tell whether a cell that could be any remark names a heavy label."""
     return is_heavy(word) and bool(_HEAVY.search(word))
+
+
+def is_heavy_form(peptide: Peptide) -> bool:
+    """Tell whether a peptide has a label besides isobaric tags, which its light form has too."""
+    others = [shift for shift in peptide.shifts if not _is_isobaric(shift)]
+    return peptide._replace(shifts=others).has_label
+
+
+def _is_isobaric(shift: Shift) -> bool:
+    """Tell whether a shift is one or two isobaric tags, perhaps with an unlabelled modification."""
+    tags = [modification(name).mass for name in (*_ISOBARIC, "TMT2plex")]
+    rests = (shift.modification.mass - count * tag for tag in tags for count in (1, 2))
+    return any(
+        abs(rest) < 0.01
+        or (usual_masses_near(rest, 3, shift.sites) and not is_label_mass(rest, shift.sites))
+        for rest in rests
+    )
 
 
 @cache

@@ -19,6 +19,8 @@ from tims2parquet.inputs.values import charge_of
 
 #: In Da. People round an m/z to one decimal, and no usual modification is lighter than this.
 _ROUNDING_OF_TYPED_MASSES = 0.4
+#: In Da. An m/z with four decimals gives the mass of an ion of up to four charges this closely.
+_EXACT_FIT = 0.0002
 
 
 class Description(NamedTuple):
@@ -60,6 +62,13 @@ class Precursor(NamedTuple):
             return True
         return formulas.has_heavy_atoms(self.atoms) if self.atoms else parse(self.peptide).has_label
 
+    @property
+    def is_heavy_form(self) -> bool:
+        """Whether it has a label that the light form of its molecule would lack."""
+        if self.peptide and not self.adduct.label_mass:
+            return labels.is_heavy_form(parse(self.peptide))
+        return self.has_label
+
 
 @contextmanager
 def _naming(what: str, cell: str) -> Iterator[None]:
@@ -71,6 +80,11 @@ def _naming(what: str, cell: str) -> Iterator[None]:
 
 def states_heavy_label(row: Description) -> bool:
     return labels.is_heavy(row.label) or labels.sounds_heavy(row.label_hint)
+
+
+def _is_called_light(row: Description) -> bool:
+    is_hinted = row.label_hint.casefold() in ("light", "l", "unlabeled", "unlabelled")
+    return not labels.is_heavy(row.label) if row.label else is_hinted
 
 
 def precursor_of(row: Description, stated_mz: float | None = None) -> Precursor:
@@ -91,6 +105,11 @@ def precursor_of(row: Description, stated_mz: float | None = None) -> Precursor:
         raise ValueError(
             "the row is of a heavy label, but does not say which atoms are heavy. Give its exact "
             "m/z, or write the label out, like K[Label:13C(6)15N(2)] or [13C]6H12O6"
+        )
+    # Skyline calls any molecule light that was not declared heavy, so a stated m/z decides.
+    if stated_mz is None and _is_called_light(row) and precursor.is_heavy_form:
+        raise ValueError(
+            "the row is called light, but is written with heavy atoms. Correct one, or give its m/z"
         )
     return precursor
 
@@ -162,8 +181,8 @@ def _of_peptide(row: Description, charge: int, stated_mz: float | None) -> Precu
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
             spelled = _explained(spelled, adduct, stated_mz)
         peptide = parse(spelled)
-        is_called_light = row.label and not labels.is_heavy(row.label)
-        if is_called_light and peptide.has_label and not parse(forms[0]).has_label:
+        gains_label = labels.is_heavy_form(peptide) and not labels.is_heavy_form(parse(forms[0]))
+        if _is_called_light(row) and gains_label:
             raise ValueError("is called light, but has the m/z of a heavy form. Correct one")
         if peptide.vague_mass is not None:
             raise ValueError(
@@ -181,7 +200,9 @@ def _explained(spelled: str, adduct: Adduct, stated_mz: float) -> str:
     missing = (stated_mz - adduct.mz(written.mass)) * abs(adduct.charge)
     if abs(missing) <= _ROUNDING_OF_TYPED_MASSES:
         return spelled
-    decimals = len(repr(stated_mz).partition(".")[2])
+    # A value such as 512.4600 has lost its zeros, and only a very close fit shows that it had them.
+    is_exact = labels.with_missing_mass(spelled, [missing], _EXACT_FIT) != spelled
+    decimals = 4 if is_exact else len(repr(stated_mz).partition(".")[2])
     tolerance = min(abs(adduct.charge) * 10**-decimals + 0.002, 0.02)
     explained = labels.with_missing_mass(spelled, [missing], tolerance)
     added = [each.modification for each in parse(explained).shifts if each not in written.shifts]

@@ -16,6 +16,7 @@ from tims2parquet.inputs import windows
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.confidence import MOST_Q_VALUE, decoys_in, is_confident
 from tims2parquet.inputs.files import Table, open_table
+from tims2parquet.inputs.fragments import FRAGMENT_NAME_ROLES, fragment_name
 from tims2parquet.inputs.headings import Roles, find_roles, role_of
 from tims2parquet.inputs.ions import read_ions
 from tims2parquet.inputs.messages import warn
@@ -238,8 +239,9 @@ def _names(cells: Cells, mz: Floats, precursor: Floats) -> tuple[pa.Array, pa.Ar
     compounds = either(
         cells.text("compound"), either(cells.words("peptide"), cells.words("formula"))
     )
-    numbered = (cells.words("fragment_type"), cells.words("fragment_number"), scalar(""))
-    fragments = either(cells.words("fragment"), pc.binary_join_element_wise(*numbered))
+    parts = [cells.words(role) for role in FRAGMENT_NAME_ROLES]
+    spellings, codes = cells.meanings(parts, fragment_name)
+    fragments = arrow(spellings, pa.string()).take(arrow(codes))
     both = pc.utf8_rtrim(pc.binary_join_element_wise(compounds, fragments, scalar(" ")), " ")
     names = either(cells.text("name"), pc.if_else(arrow(is_filled(compounds)), both, compounds))
     if not is_filled(names).all():

@@ -249,6 +249,21 @@ def test_a_match_that_two_files_spell_differently_counts_once(digest, opened):
         dataset.quantify(targets=first.assign(**{"RT offset": 30}))
 
 
+@pytest.mark.filterwarnings("ignore::tims2parquet.SheetWarning")
+def test_a_match_counts_once_if_only_one_file_finds_its_spectrum(digest, opened):
+    linked = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")[:30]
+    own = opened(linked, runs="control_dda_1").pandas("psms")
+    own = own[["run", "peptide", "charge", "rt", "mobility"]]
+    # Five rows get a mobility that no precursor has, and two of them another time as well.
+    own.loc[:4, "mobility"] += 0.3
+    own.loc[:1, "rt"] += 5
+    own["rt"] += 0.04
+    dataset = opened([linked, own], runs="control_dda_1")
+    assert dataset.pandas("psms")["spectrum"].isna().sum() >= 5
+    assert dataset.qc()["psm_count"].to_pylist() == [32]
+    assert opened(dataset.pandas("psms"), runs="control_dda_1").qc() == dataset.qc()
+
+
 def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):
     rows = [
         {"run": "control_dda_1", "native_id": f"precursor={row['scannr'] + 1}", "label": "heavy"}

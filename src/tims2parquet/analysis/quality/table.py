@@ -22,19 +22,30 @@ _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
 # A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
-# whose search cannot tell which matches are true. A match that several files have counts once:
-# it is known by its spectrum, or else by its time.
+# whose search cannot tell which matches are true. A match that several files have counts once. It
+# is known by its spectrum, and a row without one repeats any row that lies within 0.1 s of it.
 _IDENTIFIED = """
+WITH named AS NOT MATERIALIZED (
+    SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, charge,
+           is_confident, spectrum, rt, mz_error_ppm
+    FROM psms LEFT JOIN spellings USING (peptide) WHERE run IS NOT NULL
+), matches AS (
+    SELECT run, same_peptide, is_confident, avg(mz_error_ppm) AS error
+    FROM named WHERE spectrum IS NOT NULL
+    GROUP BY run, same_peptide, is_confident, charge, spectrum
+    UNION ALL
+    SELECT run, same_peptide, is_confident, mz_error_ppm
+    FROM named SEMI JOIN (FROM named WHERE spectrum IS NULL) USING (run, same_peptide)
+    WINDOW ion AS (PARTITION BY run, same_peptide, charge, is_confident)
+    QUALIFY spectrum IS NULL AND (rt IS NULL OR (
+        count(spectrum) OVER (ion ORDER BY rt RANGE BETWEEN 0.1 PRECEDING AND 0.1 FOLLOWING) = 0
+        AND coalesce(rt - lag(rt) OVER (ion ORDER BY rt, mz_error_ppm) > 0.1, true)
+    ))
+)
 SELECT run, count(*) FILTER (is_confident) AS psm_count,
        count(DISTINCT same_peptide) FILTER (is_confident) AS peptide_count,
        median(error) FILTER (is_confident) AS psm_error_ppm
-FROM (
-    SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, is_confident,
-           avg(mz_error_ppm) AS error
-    FROM (SELECT *, row_number() OVER () AS _row FROM psms) LEFT JOIN spellings USING (peptide)
-    GROUP BY 1, 2, 3, spectrum, charge, if(spectrum IS NULL, coalesce(round(rt, 1), -_row), NULL)
-)
-GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
+FROM matches GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
 """
 
 
