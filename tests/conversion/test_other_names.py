@@ -50,6 +50,33 @@ def test_swapped_names_stay_swapped(archive, dataset):
     assert contents(dataset) == before
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+@pytest.mark.parametrize("steps", ["bc ab", "ax ba xb"])
+def test_names_that_are_passed_on_double_nothing(archive, dataset, out, steps, overwrite, caplog):
+    t2p.copy(dataset, out)
+    before = contents(out)
+    for old, new in steps.split():
+        t2p.rename(dataset, old, new)
+        (archive / f"{old}.d").rename(archive / f"{new}.d")
+    t2p.copy(dataset, out, overwrite=overwrite)
+    assert contents(out) == before
+    assert "same acquisition" not in caplog.text
+    shutil.rmtree(out / ".tims2parquet")
+    with pytest.raises(t2p.ConversionError, match="names no longer match"):
+        t2p.convert(archive, out, overwrite=overwrite)
+    assert contents(out) == before
+
+
+def test_copy_knows_a_run_that_each_dataset_has_renamed(archive, dataset, out):
+    t2p.copy(dataset, out)
+    edit_database(archive / "a.d", "UPDATE MzCalibration SET C1 = C1 * 1.00001")
+    t2p.convert(archive, dataset)
+    t2p.rename(dataset, "a", "p")
+    t2p.rename(out, "a", "q")
+    with pytest.raises(t2p.DatasetError, match=r"another conversion of p\.d, under the name q\.d"):
+        t2p.copy(dataset, out)
+
+
 def test_a_changed_source_replaces_its_renamed_run_only_when_told(archive, dataset):
     t2p.rename(dataset, "a", "z")
     before = contents(dataset)

@@ -325,6 +325,23 @@ def test_an_edited_copy_that_is_named_like_ours_stops_a_change(cli, other, datas
     assert snapshot(dataset / name.partition("/")[0]) == before
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "frames/run=z.d/part-00000.parquet",
+        "files/run=z.d/part-00000.parquet",
+        "peaks/run=z.d/ms_level=1/part-00000.parquet",
+    ],
+)
+def test_a_users_file_in_the_place_of_an_arriving_one_stays(cli, other, dataset, name):
+    (dataset / name).parent.mkdir(parents=True)
+    (dataset / name).write_text("mine")
+    source = other.rename(other.with_name("z.d"))
+    for arguments in (["rename", dataset, "a", "z"], [source, dataset]):
+        assert f"{name} is named like" in cli(*arguments).err
+    assert (dataset / name).read_text() == "mine"
+
+
 def test_links_in_a_received_work_folder_are_not_followed(dataset, tmp_path):
     (mine := tmp_path / "mine" / "frames" / "notes.txt").parent.mkdir(parents=True)
     mine.write_text("mine")

@@ -95,8 +95,10 @@ def convert(
             observer.left_behind(left_behind)
         # A dataset's only run may be overwritten with other options.
         publisher.require_same_settings(found[0].run if overwrite and len(found) == 1 else None)
-        acquisitions, names = Acquisitions(publisher), frozenset(each.run for each in found)
-        job = Job(publisher, options, compact, overwrite, observer, acquisitions, names)
+        by_name = {each.run: each.path for each in found}
+        job = Job(
+            publisher, options, compact, overwrite, observer, Acquisitions(publisher), by_name
+        )
         outcomes = _convert_all(job, found, dry_run, threads, scheduler)
     except OSError as error:
         raise DatasetError(
@@ -172,7 +174,7 @@ def _noting_repetition(job: Job, outcome: Outcome, fingerprints: dict[str, str |
             own = fingerprints[outcome.run] = row["source_fingerprint"]
             alike = {run for run, other in fingerprints.items() if other == own}
             # The job also knows the runs that other commands have added meanwhile.
-            alike |= job.acquisitions.names(own) - job.source_names
+            alike |= job.acquisitions.names(own) - job.sources.keys()
             if others := sorted(alike - {outcome.run}):
                 finding = repeated_acquisition("it", others)
                 return replace(outcome, findings=[*outcome.findings, finding])

@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tims2parquet.conversion.identity import (
@@ -59,8 +60,8 @@ class Job:
     overwrite: bool
     observer: Observer
     acquisitions: Acquisitions
-    #: The names that the conversion's sources have.
-    source_names: frozenset[str]
+    #: The conversion's sources, by the names that they give their runs.
+    sources: dict[str, Path]
 
     def skip(self, source: Source) -> Outcome | None:
         """The outcome of a finished, untouched run. This takes no lock and opens no run."""
@@ -143,7 +144,7 @@ class Job:
         fingerprint = identity["source_fingerprint"]
         admit = None
         if old is None and name == source.run:
-            considered = self.source_names | self.acquisitions.names(fingerprint)
+            considered = self.sources.keys() | self.acquisitions.names(fingerprint)
             admit = partial(self.acquisitions.require_no_newcomer, fingerprint, considered)
         is_here = name != source.run or (old and old["source_fingerprint"] == fingerprint)
         if not is_here and (
@@ -187,11 +188,10 @@ class Job:
         """Return the outcome of a source that the dataset has under another name, if it has.
 
         That is a run which was renamed from the source's name, or one with the very same contents.
-        A run that is named after another source of this conversion belongs to that source.
         """
         if renamed := self.acquisitions.renamed(source.run, fingerprint):
             name = renamed[0]
-            if self.overwrite and name in self.source_names:
+            if self.overwrite and name in self.sources:
                 raise DatasetError(
                     f"The dataset has {source.path} as {name}, and another source has that name "
                     "too. Overwrite each of them with a command of its own."
@@ -202,15 +202,33 @@ class Job:
                     "--overwrite, or convert into another dataset to keep both."
                 )
         else:
-            names = self.acquisitions.names(fingerprint) if is_name_free else set()
-            rows = self.acquisitions.rows(names - self.source_names, fingerprint)
+            names = self.acquisitions.names(fingerprint)
+            # A run belongs to the source of its own name, if that is the same acquisition.
+            unclaimed = [each for each in names if self._fingerprint_of(each) != fingerprint]
+            rows = self.acquisitions.rows(unclaimed, fingerprint)
             if not (name := next((each for each, row in rows if not change_from(each, row)), "")):
                 return None
+            if not is_name_free or (self.overwrite and name in self.sources):
+                raise DatasetError(
+                    f"The dataset has {source.path} as {name}, and its names no longer match "
+                    "those of the sources. Give its runs the same names with `tims2parquet "
+                    "rename`, or remove them first."
+                )
         if self.overwrite:
             raise _OtherNameError(name)
         message = f"{source.path} is this run under another name, and was not stored again"
         finding = Finding("other_name", "warning", message)
         return Outcome(name, source.path, "skipped", _FINISHED, 0, [finding])
+
+    def _fingerprint_of(self, name: str) -> str | None:
+        """Return the fingerprint of the source of this name, if there is one that can be read."""
+        if name in self.sources:
+            with (
+                suppress(Tims2ParquetError, OSError),
+                open_with(locate(self.sources[name])[0], self.options) as run,
+            ):
+                return identify(run)["source_fingerprint"]
+        return None
 
     def _note(self, row: Row, state: str) -> str:
         """A source in this state, read with these options, gives this version of a run."""

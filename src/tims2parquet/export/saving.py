@@ -76,10 +76,6 @@ def files_named_in(query: object) -> Iterator[str]:
 def _require_safe(path: Path, target: Path) -> None:
     if target.is_dir():
         raise UsageError(f"{path} is a folder. Give the name of a file to write.")
-    if not target.parent.is_dir():
-        raise UsageError(
-            f"{path} cannot be written: there is no folder {path.parent}. Make it first."
-        )
     for spelling in (absolute(path), target):
         if run := enclosing_raw_data(spelling):
             where = "is raw data" if run == spelling else f"lies inside the run {run}"
@@ -91,6 +87,10 @@ def _require_safe(path: Path, target: Path) -> None:
                 f"{path} lies inside the {folder} of a dataset, which it would spoil. "
                 "Choose another place."
             )
+    if not target.parent.is_dir():
+        raise UsageError(
+            f"{path} cannot be written: there is no folder {path.parent}. Make it first."
+        )
     if target.exists() and not os.access(target, os.W_OK):
         raise UsageError(
             f"{path} is write-protected. Choose another name, or change its permissions."

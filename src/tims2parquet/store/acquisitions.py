@@ -97,6 +97,12 @@ def later_names(store: Store, name: str, fingerprint: str) -> Iterator[str]:
         yield name
 
 
+def former_names(store: Store, name: str, fingerprint: str) -> list[str]:
+    """List the names that an acquisition had before this one."""
+    renamed = store.runs_in(layout.renamings_of(fingerprint))
+    return [old for old in renamed if name in later_names(store, old, fingerprint)]
+
+
 def repeated_acquisition(subject: str, others: list[str]) -> Finding:
     """Return the warning that a run holds the same acquisition as some others."""
     more = f" and {len(others) - 1:,} more" if others[1:] else ""

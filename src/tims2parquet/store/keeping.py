@@ -244,6 +244,7 @@ def _move(
             )
         is_there = _has_same_run(publisher, run, new) and is_intact(publisher, new, reads_all=True)
         publisher.require_changeable(old)
+        publisher.require_changeable(new)
         publisher.write_note(layout.run_folder(layout.BEGUN, old), _RENAMING + final_name)
         publisher.write_note(layout.renaming_note(run.row["source_fingerprint"], old), new)
         if is_there:

@@ -34,6 +34,8 @@ def require_no_lookalike(store: Store, run: str) -> None:
     if not (own := run_contents(store, run).own):
         return
     rows, lists = ([key for key in own if key.startswith(f"{t}/")] for t in ("runs", "files"))
+    # Without any sign of a run, a file that has just the name of ours may be anybody's.
+    is_run = (rows and lists) or any(_has_our_footer(store, key) for key in own)
     # A single row is the run's own even if it is damaged.
     rows = [key for key in rows if len(rows) == 1 or _has_our_footer(store, key)]
     versions = set(map(layout.version_of, rows or lists)) or {0}
@@ -51,7 +53,7 @@ def require_no_lookalike(store: Store, run: str) -> None:
         return layout.version_of(key) in versions and not is_unlisted
 
     for key in own:
-        if not is_expected(key) and not _has_our_footer(store, key):
+        if not (is_run and is_expected(key)) and not _has_our_footer(store, key):
             raise DatasetError(
                 f"{store.locate(key)} is named like a file of {run}, but tims2parquet did not "
                 "write it and will not delete it. Move it out, then run the same command again."

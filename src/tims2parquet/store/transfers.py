@@ -13,6 +13,7 @@ from tims2parquet.store import layout
 from tims2parquet.store.acquisitions import (
     Acquisitions,
     NewcomerError,
+    former_names,
     later_names,
     repeated_acquisition,
 )
@@ -131,10 +132,15 @@ class _Transfer:
             return name
         if renamed := self._acquisitions.renamed(name, fingerprint):
             return renamed[0]
-        # A run that is named like another of those being copied belongs to that one.
-        rows = list(self._acquisitions.rows(holders - self._runs.keys(), fingerprint))
+        # Where the source has an acquisition several times, each name keeps its own run.
+        twins = {each for each, own in self._runs.items() if _fingerprint(own) == fingerprint}
+        rows = list(self._acquisitions.rows(holders - twins, fingerprint))
+        former = former_names(run.manifest.store, name, fingerprint)
+        linked = {*former}
+        for old in former:
+            linked.update(later_names(self._publisher.store, old, fingerprint))
         for other, _ in rows:
-            if name in later_names(run.manifest.store, other, fingerprint):
+            if other in linked:
                 return other
         alike = {other: row for other, row in rows if is_same_source(row, run.row)}
         same = [other for other, row in alike.items() if is_same_run(row, run.row)]
