@@ -65,6 +65,14 @@ def test_an_adduct_without_a_sign_tells_the_polarity_of_a_stated_mz():
     assert signs == [-1, -1, 1, 1, 0]
 
 
+@pytest.mark.parametrize("heading", ["Ion", "Species", "Ion type", "Adduct ion name"])
+def test_adducts_under_a_vague_heading(heading):
+    assert ion(mz=500, **{heading: "[M-H]-"}) == (500, None, -1)
+    for adduct in ("(M+H)+", "[M + H]⁺"):
+        assert ion(formula=PC, **{heading: adduct}) == (close(760.5851), None, 1)
+    assert ion(mz=500, **{heading: "Mus musculus"}) == (500, None, 0)
+
+
 def test_a_remark_may_call_a_labelled_formula_heavy():
     row = {"formula": "[13C]6H12O6", "adduct": "[M-H]-", "type": "labeled", "ISTD": "glucose-d7"}
     assert ion(**row)[0] == close(185.07624)
@@ -241,6 +249,12 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (PEPTIDE | {"label type": "light", "peptide": "PECMR[+10]"}, "called light"),
         (PEPTIDE | {"label": "L", "peptide": "PECMK[+237.177131]"}, "called light"),
         (LIPID | {"label type": "light", "adduct": "[M7H2+H]"}, "called light"),
+        (PEPTIDE | {"precursor_mz": 304.1326, "Annotation": "y3"}, "'Annotation', which looks"),
+        ({"mz": 500, "Ion": "y3"}, "'Ion', which looks like"),
+        ({"mz": 500, "seen as": "M-H"}, "'seen as', which looks like"),
+        (PEPTIDE | {"Label": True}, "labels or targets"),
+        (PEPTIDE | {"kind": "Decoy"}, "may say that this row is false"),
+        (PEPTIDE | {"FDR": 0.2}, "may say that this row is false"),
         (PEPTIDE | {"Precursor.Id": "PEC(UniMod:4)MK2"}, "'Precursor.Id', which looks like"),
         (PEPTIDE | {"channel": 8}, "which atoms are heavy"),
         (PEPTIDE | {"peptide": "PEN[HexNAc]K", "fragment": "Y1"}, "ion of a glycan"),

@@ -36,7 +36,7 @@ def traces(queries: Queries, wanted: XicOptions, mz: Any, targets: Any) -> pa.Re
             for table in filter(len, run_traces(run, for_run(listed, run), threads)):
                 absent.pop(run.name, None)
                 yield from table.to_batches()
-        warn_of_unmeasured(absent.values(), set(listed.ms_level.tolist()), wanted.polarity)
+        warn_of_unmeasured(absent.values(), set(listed.ms_level.tolist()), listed.only_polarity)
 
     return pa.RecordBatchReader.from_batches(trace_schema(listed), batches())
 
@@ -59,7 +59,7 @@ def quantities(queries: Queries, wanted: XicOptions, mz: Any, targets: Any) -> p
                 of_points.append(run.name)
             elif not has_frames:
                 absent.append(run)
-        warn_of_unmeasured(absent, set(listed.ms_level.tolist()), wanted.polarity)
+        warn_of_unmeasured(absent, set(listed.ms_level.tolist()), listed.only_polarity)
         warn_of_points(of_points)
 
     return pa.RecordBatchReader.from_batches(quantity_schema(listed), batches())

@@ -48,6 +48,7 @@ _ADDUCT = re.compile(
 )
 _PART = re.compile(r"([+-])(\d*)([^+-]+)")
 _BRACKETED = re.compile(r"[\[(](.*?)([+-]*)[\])](\d{0,2}[+-]*|[+-]\d{1,2})(?:\[((?:[+-]\w+)+)\])?")
+_TYPESET = str.maketrans("\u2212\u2013⁻⁺²³⁴₂₃₄", "---+234234")
 _NO_ADDUCT = "is no adduct. Write it with formulas, like [M+H]+, [M+CH3COO]- or [M-2H]2-"
 
 
@@ -70,8 +71,8 @@ class Adduct(NamedTuple):
 @lru_cache(2**10)
 def read_adduct(text: str, charge: int = 0) -> Adduct:
     """Read an adduct. `charge` is that of a column beside it, for one that tells none itself."""
-    # A dot or a star marks a radical, and some programs write long dashes.
-    text = re.sub(r"[\s*•·]|\.(?!\d)", "", text).translate(str.maketrans("\u2212\u2013", "--"))
+    # A dot or a star marks a radical.
+    text = re.sub(r"[\s*•·]|\.(?!\d)", "", text).translate(_TYPESET)
     if len(text) > 100:
         raise ValueError(_NO_ADDUCT)
     readings = [each for body, own in _splits(text) for each in _readings(body, own, charge)]

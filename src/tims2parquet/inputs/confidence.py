@@ -10,7 +10,8 @@ _DECOY = r"(?:decoy|rev|reverse|reversed|xxx)[_-][^;,]*"
 #: A list is not expected to have decoys, and may well have the proteins Rev and Rev-erb.
 _CLEAR_DECOY = r"(?:decoy[_-]|rev__|rev_(?:sp|tr)\||xxx_)[^;,]*"
 #: Percolator's input labels a decoy with -1, and mokapot's output with False.
-_DECOY_LABEL = r"(?i)^(-1(\.0)?|false|decoy)$"
+_DECOY_LABEL = r"(?i)^((-1|0)(\.0)?|false|f|no|n|decoy)$"
+DECOY_ROLES = ("decoy", "is_target", "target_or_decoy")
 
 
 def is_confident(is_decoy: Flags, is_best: Flags, q_value: Floats, global_q_value: Floats) -> Flags:
@@ -24,8 +25,14 @@ def is_confident(is_decoy: Flags, is_best: Flags, q_value: Floats, global_q_valu
 
 def decoys_in(cells: Cells, is_list: bool = False) -> Flags:
     """Go by the table's own marks, or else by proteins that are all named like decoys."""
-    if "decoy" in cells or "is_target" in cells:
-        return cells.flags("decoy") | matches(cells.words("is_target"), _DECOY_LABEL)
+    if cells.roles.keys() & DECOY_ROLES:
+        kind = cells.words("target_or_decoy")
+        cells.refuse(
+            ~matches(kind, r"(?i)^(|t|target|d|decoy|c|contaminant)$"),
+            "it is not clear whether this row is a decoy. Write `target` or `decoy`.",
+        )
+        is_decoy = cells.flags("decoy") | matches(kind, r"(?i)^d")
+        return is_decoy | (matches(cells.words("is_target"), _DECOY_LABEL) & cells.has("peptide"))
     is_labelled = matches(cells.words("label_hint"), r"(?i)^(-1|decoy)$") & cells.has("peptide")
     decoy = _CLEAR_DECOY if is_list else _DECOY
     return is_labelled | matches(cells.text("protein"), rf"(?i)^(\['?)?{decoy}([;,] ?'?{decoy})*$")

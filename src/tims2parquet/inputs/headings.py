@@ -67,14 +67,17 @@ HEADINGS = {
         "mobility": f"{_AXES['mobility']} averagemobility rowionmobility mob1k0",
         "mobility_unit": "explicitionmobilityunits ionmobilityunits mobilityunit imunits "
         "rowionmobilityunit",
-        "decoy": "isdecoy decoy transitionisdecoy precursorisdecoy reverse",
+        "decoy": "isdecoy decoy transitionisdecoy precursorisdecoy egisdecoy reverse",
+        "is_target": "istarget",
+        "target_or_decoy": "targetdecoy decoytarget targetordecoy decoycontaminanttarget",
         "is_confident": "isconfident",
-        "q_value": "qvalue qval q",
+        "q_value": "qvalue qval q spectrumq psmqvalue psmlevelqvalue msgfqvalue percolatorqvalue "
+        "mokapotqvalue egqvalue",
         "global_q_value": "globalqvalue peptideq",
         "protein": "protein proteins proteinname proteinid proteinids proteingroup",
         "run": "run runname datafile rawfile filename file",
         "spectrum": "nativeid spectrumid spectrum",
-        "rank": "rank",
+        "rank": "rank hitrank",
     }.items()
 } | {
     axis + part: [

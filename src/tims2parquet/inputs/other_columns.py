@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tims2parquet.inputs.columns import Cells
+from tims2parquet.inputs.confidence import DECOY_ROLES
 from tims2parquet.inputs.headings import (
     SECONDS_IN,
     column_of,
@@ -68,10 +69,17 @@ _HEAVY = (
     r"( (standard|peptide|form|isotope))?))$"
 )
 _FRAGMENT = r"^[by]\d{1,2}($|[ +^(/-])"
-_ADDUCT = r"^[\[(]\d?M ?\+ ?\d?(Na|K|NH4|Li)"
+_ADDUCT = (
+    r"^([\[(]\d?M ?[+\x{2212}\x{2013}-] ?\d?[A-Z(].*[\])]|[\[(]\d?M[\])] ?[+-]"
+    r"|\d?M ?[+-] ?\d?[A-Z][\w+-]*$)"
+)
+_OF_PROTONS = r"^[\[(]?M ?\+ ?\d?H[\])]?[\d+]*$"
+#: A column of adducts whose heading has only these words is that of the row's own ion.
+_OF_OWN_ADDUCT = _set("ion ions type species adduct adducts name form precursor annotation")
 _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|common|label))"
 _MODIFIED += r"|^(Carbamidomethyl|Oxidation|Acetyl|Phospho|TMT\w*|Dimethyl)($| ?[(@])"
 _TRANSITION = r"^\d+\.?\d* ?(->|>|→) ?\d+\.?\d*$"
+_DECOY_MARK = r"(?i)^(decoy|d|true|yes|y|\+|-?1)$"
 _NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
 
 
@@ -87,20 +95,64 @@ class Knowledge(NamedTuple):
 
 def with_label_columns(cells: Cells) -> Cells:
     """Give the role `label_hint` to a column whose cells name labels, whatever its heading."""
-    used = {column.place for columns in cells.roles.values() for column in columns}
-    has_molecules = cells.roles.keys() & {"formula", "peptide"}
-    for place, heading in enumerate(cells.table.header) if has_molecules else ():
-        if place not in used and not _is_note(heading):
-            words = cells.words_at(place)
-            is_heavy = matches(words, _HEAVY)
-            is_light = matches(words, "(?i)^(l|light|unlabell?ed|native|endogenous|analyte|d0|)$")
-            # H or K8 may be a well, and so counts only among the names of labels.
-            if (is_heavy & ~matches(words, r"^[HKR]\d*$")).any() or (
-                is_heavy.any() and (is_heavy | is_light).all()
-            ):
-                hints = [column_of(place, heading), *cells.roles.get("label_hint", ())]
-                return Cells(cells.table, cells.batch, cells.roles | {"label_hint": hints})
+    for place in unused_places(cells) if cells.roles.keys() & {"formula", "peptide"} else ():
+        heading, words = cells.table.header[place], cells.words_at(place)
+        is_heavy = matches(words, _HEAVY)
+        is_light = matches(words, "(?i)^(l|light|unlabell?ed|native|endogenous|analyte|d0|)$")
+        # H or K8 may be a well, and so counts only among the names of labels.
+        if (is_heavy & ~matches(words, r"^[HKR]\d*$")).any() or (
+            is_heavy.any() and (is_heavy | is_light).all()
+        ):
+            hints = [column_of(place, heading), *cells.roles.get("label_hint", ())]
+            return Cells(cells.table, cells.batch, cells.roles | {"label_hint": hints})
     return cells
+
+
+def with_adduct_column(cells: Cells) -> Cells:
+    """Give the role `adduct` to a column of adducts whose heading, such as `Species`, is vague."""
+    for place in () if "adduct" in cells else unused_places(cells):
+        heading, words = cells.table.header[place], cells.words_at(place)
+        if {*_words(heading)} <= _OF_OWN_ADDUCT:
+            is_adduct = matches(words, _ADDUCT)
+            if is_adduct.any() and (is_adduct | ~is_filled(words)).all():
+                roles = cells.roles | {"adduct": [column_of(place, heading)]}
+                return Cells(cells.table, cells.batch, roles)
+    return cells
+
+
+def unused_places(cells: Cells) -> list[int]:
+    """List the columns that have no role, other than those that are marked as notes."""
+    used = {column.place for columns in cells.roles.values() for column in columns}
+    header = cells.table.header
+    return [place for place, name in enumerate(header) if place not in used and not _is_note(name)]
+
+
+def refuse_unknown_verdicts(cells: Cells, is_match: Flags) -> None:
+    """Refuse the columns without a role that could say that a row is false.
+
+    Any row may be a decoy, but only one that `is_match` has a q-value or a rank of a search.
+    """
+    for column in cells.roles.get("label_hint", ()):
+        is_flag = matches(cells.words_at(column.place), r"(?i)^(true|false)$")
+        cells.refuse(
+            is_flag & cells.has("peptide"),
+            f"{column.heading!r} may mark labels or targets. Call it `is_target`, or `label type` "
+            "with the words light and heavy.",
+        )
+    for place in unused_places(cells):
+        heading, words = cells.table.header[place], cells.words_at(place)
+        key, rows = heading_key(heading), np.zeros(len(cells), np.bool_)
+        if not cells.roles.keys() & DECOY_ROLES:
+            rows |= matches(words, _DECOY_MARK if "decoy" in key else r"(?i)^decoy$")
+        if "q_value" not in cells and ("qval" in key or {"q", "fdr"} & {*_words(heading)}):
+            rows |= is_match & is_filled(words)
+        if "rank" not in cells and re.fullmatch(r"(hit|psm|match|search|engine)+rank", key):
+            rows |= is_match & is_filled(words) & ~matches(words, r"^1([.,]0*)?$")
+        cells.refuse(
+            rows,
+            f"{heading!r} may say that this row is false, but is no known heading. Call it "
+            f"`decoy`, `q_value` or `rank`, or keep it as a remark by calling it 'note {heading}'.",
+        )
 
 
 def refuse_unknown_filters(cells: Cells, known: Knowledge) -> None:
@@ -164,18 +216,21 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
 def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
     """Tell in which rows a cell reads like a part of the ion, whatever its heading is."""
     is_bare_precursor = ~known.is_fragment & ~cells.has("product_mz")
-    if not (known.is_computed | is_bare_precursor).any() or _is_note(cells.table.header[place]):
+    if _is_note(cells.table.header[place]):
         return False
-    words = cells.words_at(place)
-    is_fragment = matches(words, _FRAGMENT) & cells.has("peptide") & ~known.is_fragment
-    is_adduct = matches(words, _ADDUCT) & ~cells.has("adduct") & cells.has("peptide")
+    words, heading = cells.words_at(place), {*_words(cells.table.header[place])}
+    is_of_ions = bool(heading & _set("ion ions srm mrm"))
+    is_fragment = matches(words, _FRAGMENT) & (cells.has("peptide") | is_of_ions)
+    is_adduct = matches(words, _ADDUCT) & ~cells.has("adduct")
+    # Beside a stated m/z an adduct tells only the polarity, and a peptide has protons anyway.
+    is_adduct &= np.where(known.is_computed, ~matches(words, _OF_PROTONS), ~cells.has("polarity"))
     is_modified = matches(words, _MODIFIED) & matches(cells.words("peptide"), "^[A-Z]+(/\\d+)?$")
     is_modified &= ~cells.has("modifications")
     is_transition = matches(words, _TRANSITION)
-    if {*_words(cells.table.header[place])} & _set("ion ions srm mrm"):
+    if is_of_ions:
         is_transition |= matches(words, r"^\d{2,4}([.,]\d*)?$") & cells.has("precursor_mz")
-    is_transition &= is_bare_precursor
-    return is_transition | (known.is_computed & (is_fragment | is_adduct | is_modified))
+    is_product = (is_transition | is_fragment) & is_bare_precursor
+    return is_product | is_adduct | (known.is_computed & is_modified)
 
 
 def _is_note(heading: str) -> bool:

@@ -24,6 +24,8 @@ from tims2parquet.inputs.other_columns import (
     Knowledge,
     refuse_column,
     refuse_unknown_filters,
+    refuse_unknown_verdicts,
+    with_adduct_column,
     with_label_columns,
 )
 from tims2parquet.inputs.values import TOTALS, Flags, Floats, is_filled, matches
@@ -75,6 +77,11 @@ class Targets(NamedTuple):
     #: The lists' other columns, which the result carries along.
     carried: dict[str, pa.Array]
 
+    @property
+    def only_polarity(self) -> str | None:
+        """The polarity, + or -, if all targets have the same one."""
+        return {(1,): "+", (-1,): "-"}.get(tuple(np.unique(self.polarity).tolist()))
+
 
 def names_ions(heading: str) -> bool:
     return role_of(heading) in ("mz", "precursor_mz", "product_mz", "formula", "peptide")
@@ -93,7 +100,8 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
     table = open_table(source, names_ions, NEEDED)
     roles = windows.with_time_units(table, _roles(table), options.rt_unit, is_one_of_several)
     cells = Cells(table, table.whole(MOST_ROWS), roles)
-    cells = with_label_columns(_without_false_rows(_without_running_numbers(cells)))
+    cells = _without_false_rows(_without_running_numbers(cells))
+    cells = with_adduct_column(with_label_columns(cells))
     mz, precursor, polarity, is_computed = read_ions(cells)
     rt, expected = windows.time_windows(cells, options)
     mobility = windows.mobility_windows(cells, options)
@@ -204,6 +212,7 @@ def _without_false_rows(cells: Cells) -> Cells:
     is_false |= cells.has("is_confident") & ~cells.flags("is_confident")
     # Beside an m/z of the user's own, a q-value may be that of any statistical test.
     is_match = cells.has("peptide") & ~cells.has("mz") & ~cells.has("product_mz")
+    refuse_unknown_verdicts(cells, is_match)
     if is_match.any():
         q_value, is_best = np.nan_to_num(cells.numbers("q_value")), np.ones(len(cells), np.bool_)
         passes = is_confident(is_false, is_best, q_value, cells.numbers("global_q_value"))

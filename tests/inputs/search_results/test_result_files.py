@@ -221,6 +221,42 @@ def test_a_plain_result_does_not_drop_a_filter(heading):
         open_list_or_results([{"run": "a", "peptide": "AK/2", "rt": 1, "q_value": 0, heading: 1}])
 
 
+OWN_ROWS = {"peptide": ["AK/1", "GK/1"], "native_id": ["precursor=1", "precursor=2"]}
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"Target/Decoy": ["T", "D"]},
+        {"target_decoy": ["target", "decoy"]},
+        {"is_target": [True, False]},
+        {"Percolator q-Value": [0.001, 0.2]},
+        {"FDR": [0.001, 0.2]},
+        {"q": [0.001, 0.001], "hit rank": [1, 2]},
+    ],
+)
+def test_other_headings_for_a_false_row(column):
+    results = read_results(OWN_ROWS | column)
+    (batch,) = results.matches.batches()
+    assert results.is_confident(batch).to_pylist() == [True, False]
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"class": ["target", "decoy"]},
+        {"from decoy db": [0, 1]},
+        {"my q-value": [0.001, 0.2]},
+        {"Search Engine Rank": [1, 2]},
+        {"form": ["light", "heavy"]},
+        {"Species": ["[M+H]+", "[M+Na]+"]},
+    ],
+)
+def test_an_own_table_drops_no_column_that_could_change_a_match(column):
+    with pytest.raises(t2p.QueryError, match=r"row \d: .*(note|only protons)"):
+        read_results(OWN_ROWS | column)
+
+
 def test_a_mass_with_a_proton_is_not_explained_by_an_unlikely_label():
     # Methylthio and two labels of six 13C weigh as much as carbamidomethyl and a proton.
     mass = fast_mass("RGCK", charge=1) + 57.021464

@@ -12,9 +12,7 @@ from tims2parquet.inputs.headings import Roles, find_roles, heading_key, role_of
 from tims2parquet.inputs.other_columns import (
     Knowledge,
     is_surely_a_filter,
-    refuse_column,
     refuse_unknown_filters,
-    with_label_columns,
 )
 from tims2parquet.inputs.search_results import markup
 from tims2parquet.inputs.search_results.alphadia import ALPHADIA
@@ -98,8 +96,6 @@ def _refuse_columns_of_lists(table: Table, layout: Layout, roles: Roles) -> None
     for batch in table.batches() if layout is PLAIN else ():
         cells, every = Cells(table, batch, roles | own), np.ones(len(batch), np.bool_)
         is_computed = ~cells.has("calculated_mz") & ~cells.has("calculated_mass")
-        if (labelled := with_label_columns(cells)) is not cells:
-            refuse_column(cells, labelled.roles["label_hint"][0].place, is_computed)
         refuse_unknown_filters(cells, Knowledge(is_computed, ~every, every, every))
 
 

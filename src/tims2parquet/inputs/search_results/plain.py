@@ -2,31 +2,46 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tims2parquet.core.arrays import arrow, scalar
 from tims2parquet.inputs.columns import Cells
-from tims2parquet.inputs.headings import Roles, find_roles
+from tims2parquet.inputs.confidence import DECOY_ROLES
+from tims2parquet.inputs.headings import Roles, find_named, find_roles
+from tims2parquet.inputs.other_columns import (
+    refuse_column,
+    refuse_unknown_verdicts,
+    with_adduct_column,
+    with_label_columns,
+)
 from tims2parquet.inputs.search_results.diann import in_folders
 from tims2parquet.inputs.search_results.layout import Layout
 from tims2parquet.inputs.values import is_filled, matches
 
 _SHARED = ["run", "spectrum", "peptide", "modifications", "sites", "charge", "adduct", "label"]
-_SHARED += ["label_hint", "protein", "decoy", "rank", "rt", "mobility", "q_value", "global_q_value"]
+_SHARED += ["label_hint", "protein", "rank", "rt", "mobility", "q_value", "global_q_value"]
+_SHARED += DECOY_ROLES
 
 
 def _vocabulary_roles(header: Sequence[str]) -> Roles:
-    found = find_roles(header)
+    # In a list, an FDR may be that of any statistical test.
+    found = find_named(header, {"q_value": "FDR"}) | find_roles(header)
     roles = {role: found[role] for role in _SHARED if role in found}
     if measured := found.get("precursor_mz") or found.get("mz"):
         roles["observed_mz"] = measured
     return roles
 
 
-def _protons_only(cells: Cells) -> dict[str, pa.Array]:
+def _refuse_what_is_not_followed(cells: Cells) -> dict[str, pa.Array]:
+    """Refuse the columns that could name other ions or false rows. No role is derived."""
+    refuse_unknown_verdicts(cells, np.ones(len(cells), np.bool_))
+    if (labelled := with_label_columns(cells)) is not cells:
+        is_computed = ~cells.has("calculated_mz") & ~cells.has("calculated_mass")
+        refuse_column(cells, labelled.roles["label_hint"][0].place, is_computed)
     cells.refuse(
-        ~matches(cells.words("adduct"), r"^$|^\[?M ?[+-] ?\d*H\]?\d*[+-]*\d*$"),
+        ~matches(with_adduct_column(cells).words("adduct"), r"^$|^\[?M ?[+-] ?\d*H\]?\d*[+-]*\d*$"),
         "a match can carry only protons. Write other adducts into the peptide, like "
         "PEPTIDE[Cation:Na]K.",
     )
@@ -39,13 +54,12 @@ PLAIN = Layout(
         "observed_mass": "precursor_neutral_mass",
         "calculated_mz": "calculated_mz",
         "calculated_mass": "calc_neutral_pep_mass",
-        "q_value": "q_value|qval|q|spectrum_q|PSM q-value|PSM-level q-value|MS-GF:QValue|FDR",
         "is_confident": "is_confident",
         "probability": "interprophet_probability|peptideprophet_probability",
         "expectation": "expect",
     },
     ("spectrum|rt", "peptide"),
-    derived=_protons_only,
+    derived=_refuse_what_is_not_followed,
     shared_roles=_vocabulary_roles,
 )
 
