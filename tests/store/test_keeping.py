@@ -342,6 +342,15 @@ def test_a_users_file_in_the_place_of_an_arriving_one_stays(cli, other, dataset,
     assert (dataset / name).read_text() == "mine"
 
 
+def test_a_users_file_stays_in_a_run_that_has_lost_its_list(cli, other, dataset):
+    (mine := dataset / "peaks/run=a.d/ms_level=1/part-00042.parquet").write_text("mine")
+    (dataset / "files/run=a.d/part-00000.parquet").write_text("cut")
+    for arguments in (["remove", dataset, "a", "--yes"], [other, dataset, "--overwrite"]):
+        assert "part-00042.parquet is named like" in cli(*arguments).err
+    mine.unlink()
+    assert cli(other, dataset, "--overwrite").status == 0
+
+
 def test_links_in_a_received_work_folder_are_not_followed(dataset, tmp_path):
     (mine := tmp_path / "mine" / "frames" / "notes.txt").parent.mkdir(parents=True)
     mine.write_text("mine")

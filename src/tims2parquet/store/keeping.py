@@ -166,9 +166,8 @@ def _finish_renaming(publisher: Publisher, run: str) -> None:
 
 
 def _report_foreign_files(store: Store, run: str) -> None:
-    foreign = [key for key in run_contents(store, run).foreign if not layout.is_clutter(key)]
-    if foreign:
-        more = f", like {len(foreign) - 1:,} more in that run's folders" if foreign[1:] else ""
+    if foreign := run_contents(store, run).foreign:
+        more = f". So were {len(foreign) - 1:,} more in that run's folders" if foreign[1:] else ""
         logging.getLogger("tims2parquet").warning(
             "%r was left in place, since tims2parquet did not write it%s",
             store.locate(foreign[0]),

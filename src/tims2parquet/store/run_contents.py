@@ -47,16 +47,14 @@ def require_no_lookalike(store: Store, run: str) -> None:
         table = key.partition("/")[0]
         if table == "runs":
             return key in rows
-        is_unlisted = (
-            table in schema.POINT_TABLES and blocks and layout.with_version(key, 0) not in blocks
-        )
+        is_unlisted = table in schema.POINT_TABLES and layout.with_version(key, 0) not in blocks
         return layout.version_of(key) in versions and not is_unlisted
 
     for key in own:
         if not (is_run and is_expected(key)) and not _has_our_footer(store, key):
             raise DatasetError(
-                f"{store.locate(key)} is named like a file of {run}, but tims2parquet did not "
-                "write it and will not delete it. Move it out, then run the same command again."
+                f"{store.locate(key)} is named like a file of {run}, but nothing shows that "
+                "tims2parquet wrote it, so it stays. Move it out, then run the same command again."
             )
 
 
