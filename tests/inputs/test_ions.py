@@ -73,6 +73,16 @@ def test_adducts_under_a_vague_heading(heading):
     assert ion(mz=500, **{heading: "Mus musculus"}) == (500, None, 0)
 
 
+def test_a_precursor_that_is_repeated_as_its_own_product():
+    product = {"Product Name": "precursor", "Product Formula": PC, "Product Adduct": "[M+H]"}
+    assert ion(mz=760.6, **LIPID | product)[:2] == (760.6, None)
+    assert ion(precursor_mz=760.6, **product)[:2] == (760.6, None)
+    isotope = product | {"Product Name": "precursor [M+1]"}
+    assert ion(**LIPID | isotope)[:2] == (close(761.5885), None)
+    with pytest.raises(t2p.QueryError, match="is another ion"):
+        ion(**LIPID | product | {"Product Adduct": "[M+Na]"})
+
+
 def test_a_remark_may_call_a_labelled_formula_heavy():
     row = {"formula": "[13C]6H12O6", "adduct": "[M-H]-", "type": "labeled", "ISTD": "glucose-d7"}
     assert ion(**row)[0] == close(185.07624)
@@ -255,6 +265,10 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (PEPTIDE | {"Label": True}, "labels or targets"),
         (PEPTIDE | {"kind": "Decoy"}, "may say that this row is false"),
         (PEPTIDE | {"FDR": 0.2}, "may say that this row is false"),
+        (PEPTIDE | {"precursor": 3}, "may be ids"),
+        (PEPTIDE | {"target": False}, "may say that this row is false"),
+        ({"mz": 500, "Method": "Negative"}, "'Method', which looks like"),
+        ({"precursor_mz": 500, "ms_level": 2}, "needs a fragment"),
         (PEPTIDE | {"Precursor.Id": "PEC(UniMod:4)MK2"}, "'Precursor.Id', which looks like"),
         (PEPTIDE | {"channel": 8}, "which atoms are heavy"),
         (PEPTIDE | {"peptide": "PEN[HexNAc]K", "fragment": "Y1"}, "ion of a glycan"),

@@ -47,6 +47,23 @@ def names_fragment(row: Description) -> bool:
     return bool(is_named or row.product_formula or has_loss(row) or row.fragment_number)
 
 
+def without_repeated_precursor(row: Description) -> Description:
+    """Drop the product's formula where Skyline repeats the precursor as a product."""
+    name = row.fragment or row.fragment_type
+    if not (row.product_formula and re.match(PRECURSOR_AS_FRAGMENT, name)) or has_loss(row):
+        return row
+    plain = row._replace(product_formula="", product_adduct="")
+    if not row.formula + row.peptide:
+        return plain._replace(formula=row.product_formula, adduct=row.adduct or row.product_adduct)
+    precursor, product = (
+        precursor_of(row),
+        row._replace(product_adduct=row.product_adduct or row.adduct),
+    )
+    if not is_same_ion(precursor.mz, fragment_mz(product, None), precursor.adduct.charge):
+        raise ValueError("the product is called the precursor, but is another ion. Correct one")
+    return plain
+
+
 def has_loss(row: Description) -> bool:
     return not re.fullmatch(_NO_LOSS, row.loss)
 

@@ -109,6 +109,11 @@ class Column(NamedTuple):
     #: The unit that the heading or the file's layout states, spelled likewise; "" if none.
     unit: str
 
+    @property
+    def may_hold_ids(self) -> bool:
+        """Whether its heading is a bare `precursor`, which is an id in the `spectra` table."""
+        return self.key == "precursor" and not self.unit
+
 
 #: The columns that a table has for each role, the preferred one first.
 Roles = dict[str, list[Column]]

@@ -42,6 +42,13 @@ def read_ions(cells: Cells) -> Ions:
     """Take each row's m/z as it is stated, and compute what is missing."""
     plain, parent, product = (cells.sizes(role) for role in ("mz", "precursor_mz", "product_mz"))
     cells.refuse(plain + product > 0, "there is an mz and a product_mz. Keep one.")
+    is_whole = (parent == parent.round()) & np.isnan(product)
+    if is_whole.sum() == (parent > 0).sum() > 0 and cells.roles["precursor_mz"][0].may_hold_ids:
+        cells.refuse(
+            is_whole,
+            "the precursors are whole numbers, which may be ids. Call their column precursor_mz, "
+            "or else `note precursor`.",
+        )
     # Beside a precursor, `mz` is its fragment.
     product = np.where(np.isnan(product) & (parent > 0), plain, product)
     plain = np.where(parent > 0, np.nan, plain)
@@ -97,6 +104,8 @@ def _described_ion(*cells: str) -> tuple[float, float, int]:
     """Return the m/z of a row's precursor, that of its fragment or NaN, and its sign or 0."""
     plain, parent, product = map(float, cells[:3])
     row = Description(*cells[3:])
+    if not product > 0:
+        row = fragments.without_repeated_precursor(row)
     if plain > 0:
         return _beside_plain_mz(row, plain)
     sign, stated = 0, parent if parent > 0 else None

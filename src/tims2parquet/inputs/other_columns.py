@@ -80,6 +80,8 @@ _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|co
 _MODIFIED += r"|^(Carbamidomethyl|Oxidation|Acetyl|Phospho|TMT\w*|Dimethyl)($| ?[(@])"
 _TRANSITION = r"^\d+\.?\d* ?(->|>|→) ?\d+\.?\d*$"
 _DECOY_MARK = r"(?i)^(decoy|d|true|yes|y|\+|-?1)$"
+_FLAG = r"(?i)^(|true|false|yes|no|0|-?1)$"
+_POLARITY = r"(?i)^((esi|apci) ?([+-]|pos|neg)|(pos|neg)([a-z]tive)?( ion)?( mode)?)$"
 _NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
 
 
@@ -139,11 +141,13 @@ def refuse_unknown_verdicts(cells: Cells, is_match: Flags) -> None:
             f"{column.heading!r} may mark labels or targets. Call it `is_target`, or `label type` "
             "with the words light and heavy.",
         )
-    for place in unused_places(cells):
+    for place in [*unused_places(cells), *(each.place for each in cells.roles.get("name", ()))]:
         heading, words = cells.table.header[place], cells.words_at(place)
         key, rows = heading_key(heading), np.zeros(len(cells), np.bool_)
         if not cells.roles.keys() & DECOY_ROLES:
             rows |= matches(words, _DECOY_MARK if "decoy" in key else r"(?i)^decoy$")
+            if "target" in key and matches(words, _FLAG).all():
+                rows |= cells.has("peptide") & matches(words, r"(?i)^(false|no|0|-1)$")
         if "q_value" not in cells and ("qval" in key or {"q", "fdr"} & {*_words(heading)}):
             rows |= is_match & is_filled(words)
         if "rank" not in cells and re.fullmatch(r"(hit|psm|match|search|engine)+rank", key):
@@ -230,7 +234,9 @@ def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | boo
     if is_of_ions:
         is_transition |= matches(words, r"^\d{2,4}([.,]\d*)?$") & cells.has("precursor_mz")
     is_product = (is_transition | is_fragment) & is_bare_precursor
-    return is_product | is_adduct | (known.is_computed & is_modified)
+    is_polarity = matches(words, _POLARITY) & ~cells.has("polarity") & ~cells.has("adduct")
+    is_polarity &= (matches(words, _POLARITY) | ~is_filled(words)).all()
+    return is_product | is_adduct | is_polarity | (known.is_computed & is_modified)
 
 
 def _is_note(heading: str) -> bool:

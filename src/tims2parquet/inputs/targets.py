@@ -228,6 +228,10 @@ def _without_false_rows(cells: Cells) -> Cells:
 
 def _levels(cells: Cells, precursor: Floats, options: XicOptions) -> NDArray[np.int64]:
     level = cells.mapped("ms_level", lambda word: _LEVELS.get(word.lower(), 0))
+    cells.refuse(
+        (level == 2) & np.isnan(precursor) & cells.has("precursor_mz"),
+        "a precursor at MS level 2 needs a fragment. Add a column product_mz.",
+    )
     usual = options.ms_level or np.where(np.isnan(precursor), 1, 2)
     level = np.where(np.isnan(level), usual, level)
     cells.refuse(~np.isin(level, (1, 2)), "the MS level is neither 1 nor 2. Correct it.")

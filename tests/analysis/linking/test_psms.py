@@ -264,6 +264,15 @@ def test_a_match_counts_once_if_only_one_file_finds_its_spectrum(digest, opened)
     assert opened(dataset.pandas("psms"), runs="control_dda_1").qc() == dataset.qc()
 
 
+def test_matches_that_were_joined_with_their_spectra_read_back(digest, opened):
+    rows = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")[:20]
+    dataset = opened(rows, runs="control_dda_1")
+    joined = dataset.sql("FROM psms JOIN spectra USING (run, spectrum) ORDER BY peptide").df()
+    assert dataset.quantify(targets=joined) == dataset.quantify(targets=rows.sort_values("peptide"))
+    own = joined[["peptide", "charge", "native_id", "precursor"]]
+    assert opened(own, runs="control_dda_1").pandas("psms")["spectrum"].equals(joined["spectrum"])
+
+
 def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):
     rows = [
         {"run": "control_dda_1", "native_id": f"precursor={row['scannr'] + 1}", "label": "heavy"}

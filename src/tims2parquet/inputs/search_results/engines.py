@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tims2parquet.core.schema import SPECTRA
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import Table, open_table
@@ -79,6 +80,9 @@ def _refuse_columns_of_lists(table: Table, layout: Layout, roles: Roles) -> None
     own = layout.roles(table.header)
     used = {column.place for columns in own.values() for column in columns}
     role_at = {column.place: (role, column.key) for role in roles for column in roles[role]}
+    # In rows of `psms` that were joined with `spectra`, those columns describe the spectrum.
+    if layout is SAVED and {*SPECTRA.names} <= {*table.header}:
+        used |= set(map(table.header.index, SPECTRA.names))
     for place, heading in enumerate(table.header):
         role, key = role_at.get(place, ("", ""))
         is_window = role.startswith(("rt_", "mobility_")) and role != "mobility_unit"

@@ -186,6 +186,8 @@ class _Reader:
             mass = cells.numbers(f"{kind}_mass") - protons * chemistry.PROTON
             of_mass = chemistry.protonated_mz(mass, charge)
             value = np.where(np.isnan(of_mass), cells.numbers(f"{kind}_mz"), of_mass)
+            if any(column.may_hold_ids for column in cells.roles.get(f"{kind}_mz", ())):
+                value[value == value.round()] = np.nan
             return np.where((value > 2 * chemistry.PROTON) & (value < _MOST_MZ), value, np.nan)
 
         stated_mz, observed = mz("calculated", is_marked("has_proton")), mz("observed")
