@@ -266,3 +266,10 @@ def test_the_dwell_time_of_sciex_is_no_retention_time(read):
 def test_a_row_that_is_not_confident_gives_no_target(read):
     with pytest.warns(t2p.SheetWarning, match="1 rows give no target"):
         assert read("mz,is_confident\n5,true\n6,false\n7,").mz.tolist() == [5, 7]
+
+
+def test_a_window_for_each_sample_is_refused(read):
+    rows = "name,mz,rt (s),File Name\na,500,60,one.d\nb,500,70,two.d\n"
+    assert read(rows).expected_rt.tolist() == [60, 70]
+    with pytest.raises(t2p.QueryError, match="line 4: this target has another window for each"):
+        read(rows + "a,500,62,two.d\n")

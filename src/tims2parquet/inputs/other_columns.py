@@ -59,7 +59,9 @@ _CHANGING = _set(
     "channel sil sis silac deuterium deuterated 13c c13 15n n15 adduct adducts loss losses glycan "
     "modification modifications modified mod mods ptm ptms charge charges derivative "
     "derivatization derivatisation shift offset delta tms tbdms meox fixed static term "
-    "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys aqua"
+    "deuteriums tracer alkylation phospho oxidation carbamidomethyl cys aqua "
+    "disulfide disulfides disulphide cyclic amidated amidation acetyl acetylated acetylation "
+    "methylation biotin tmt tmtpro itraq dimer multimer crosslink crosslinker"
 )
 _CHANGING_STEMS = "heavy|label|isotop|modif|phosphoryl|oxidi[sz]|deuter"
 #: Only a whole cell counts, since "ferritin heavy chain" names no label.

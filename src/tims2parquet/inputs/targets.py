@@ -1,5 +1,6 @@
 """A target list, from files, dataframes or some m/z."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.confidence import MOST_Q_VALUE, decoys_in, is_confident
 from tims2parquet.inputs.files import Table, open_table
 from tims2parquet.inputs.fragments import FRAGMENT_NAME_ROLES, fragment_name
-from tims2parquet.inputs.headings import Roles, find_roles, role_of
+from tims2parquet.inputs.headings import Roles, find_roles, heading_key, role_of
 from tims2parquet.inputs.ions import read_ions
 from tims2parquet.inputs.messages import warn
 from tims2parquet.inputs.other_columns import (
@@ -40,6 +41,7 @@ PLACING_ROLES |= {axis + part for axis in ("rt", "mobility") for part in windows
 PLACING_ROLES |= {"ms_level", "mobility_unit"}
 #: A report may have a measured time beside the one that is meant, under one of these headings.
 _MAY_REPEAT = ("explicit", "average", "best", "normalized", "trrecalibrated", "minstart", "maxend")
+_OF_SAMPLES = re.compile(r"(sample|replicate|injection|(raw|data)?file)(name|id)?")
 _LEVELS = {
     f"{prefix}{k}{end}": float(k)
     for k in (1, 2)
@@ -141,6 +143,7 @@ def read_targets(source: Any, options: XicOptions, is_one_of_several: bool = Fal
         mobility_units=frozenset(filter(None, [windows.mobility_unit(cells)])),
         carried=_carried(cells, naming_place),
     )
+    _refuse_windows_of_runs(cells, targets)
     return _with_families(targets)
 
 
@@ -273,6 +276,21 @@ def _names(cells: Cells, mz: Floats, precursor: Floats) -> tuple[pa.Array, pa.Ar
     return names, compounds, naming[0].place if naming else None
 
 
+def _refuse_windows_of_runs(cells: Cells, targets: Targets) -> None:
+    """Refuse a list that gives one target another window for each sample."""
+    for place, heading in enumerate(cells.table.header):
+        if _OF_SAMPLES.fullmatch(heading_key(heading)):
+            ion = _groups([_codes(targets.names), targets.mz, targets.precursor])
+            firsts = np.unique(ion, return_index=True)[1][ion]
+            sample = _codes(cells.text_at(place))
+            window = _groups([targets.expected_rt, *targets.rt.T, *targets.mobility.T])
+            cells.refuse(
+                (sample != sample[firsts]) & (window != window[firsts]),
+                f"this target has another window for each {heading!r}, but each row is extracted "
+                "from every run. Keep one row for each target, or give a list for each --run.",
+            )
+
+
 def _carried(cells: Cells, naming_place: int | None) -> dict[str, pa.Array]:
     placing = {cells.roles[role][0].place for role in PLACING_ROLES & cells.roles.keys()}
     carried: dict[str, pa.Array] = {}
@@ -289,18 +307,18 @@ def _carried(cells: Cells, naming_place: int | None) -> dict[str, pa.Array]:
 
 def _with_families(targets: Targets) -> Targets:
     """Number the rows that belong together. A row's family depends on no other precursor's rows."""
-
-    def codes(texts: pa.Array) -> NDArray[np.int64]:
-        return numbers(pc.dictionary_encode(texts).indices, np.int64)
-
     alone = np.where(np.isnan(targets.precursor), np.arange(len(targets.mz)), -1)
     place: list[NDArray[Any]] = [targets.precursor, targets.expected_rt]
-    family = _groups([alone, codes(targets.compounds), *place, *targets.rt.T, *targets.mobility.T])
+    family = _groups([alone, _codes(targets.compounds), *place, *targets.rt.T, *targets.mobility.T])
     # Without compounds, a name that several products share is that of a compound.
-    named = _groups([family, codes(targets.names)])
+    named = _groups([family, _codes(targets.names)])
     is_shared = np.bincount(named, np.isin(np.arange(len(named)), _firsts(named, targets.mz))) > 1
     is_compound = is_shared[named] & ~is_filled(targets.compounds)
     return targets._replace(family=_groups([family, np.where(is_compound, named, -1)]))
+
+
+def _codes(texts: pa.Array) -> NDArray[np.int64]:
+    return numbers(pc.dictionary_encode(texts).indices, np.int64)
 
 
 def _firsts(groups: NDArray[np.int64], values: Floats) -> NDArray[np.int64]:
