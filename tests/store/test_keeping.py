@@ -210,6 +210,27 @@ def test_a_crash_in_a_change_of_case_is_finished_by_the_same_command(dataset, tm
         require_finished(crash, only(before, "b.d") | only(before, "a.d", "A.d"))
 
 
+def test_a_crash_in_copying_over_another_case_is_finished_by_the_same_command(
+    dataset, out, tmp_path
+):
+    t2p.copy(dataset, out, "a")
+    t2p.rename(out, "a", "A")
+    before = contents(out)
+    for crash in crashes_of(lambda: t2p.copy(dataset, out, "a", overwrite=True), out, tmp_path)[
+        ::2
+    ]:
+        t2p.copy(dataset, crash, "a", overwrite=True)
+        require_finished(crash, before)
+
+
+def test_a_link_to_a_users_folder_is_reported(cli, dataset, tmp_path, caplog):
+    (tmp_path / "notes").mkdir()
+    (link := dataset / "peaks/run=a.d/link").symlink_to(tmp_path / "notes")
+    assert [finding.code for finding in t2p.check(dataset)] == ["unexpected_file"]
+    assert cli("remove", dataset, "a", "--yes").status == 0
+    assert link.is_dir() and "was left in place" in caplog.text
+
+
 def test_after_a_crash_in_rename_other_commands_lose_and_double_nothing(
     originals, dataset, tmp_path
 ):

@@ -11,6 +11,11 @@ from tims2parquet.store.base import FileState, Store
 from tims2parquet.store.disk import unlimited
 
 
+def _is_key(path: Path) -> bool:
+    """Tell whether a path is a file, or a user's own link to a folder."""
+    return path.is_file() or (path.is_symlink() and path.is_dir() and not path.match("ms_level=*"))
+
+
 class LocalStore(Store):
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -33,7 +38,7 @@ class LocalStore(Store):
 
     def keys_below(self, folder: str) -> Iterator[str]:
         top = Path(self._path(folder))
-        files = filter(Path.is_file, top.rglob("*"))
+        files = filter(_is_key, top.rglob("*"))
         return (f"{folder}/{file.relative_to(top).as_posix()}" for file in files)
 
     def state(self, key: str) -> FileState | None:

@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from typing import Literal, NamedTuple
 
 from tims2parquet.core import arguments
@@ -94,6 +95,11 @@ class _Transfer:
 
     def __init__(self, publisher: Publisher, runs: dict[str, StoredRun], overwrite: bool) -> None:
         self._publisher, self._runs, self._overwrite = publisher, runs, overwrite
+        # A run that is being replaced has no row, so its name could not be told from a clash.
+        folded = set(map(layout.folded, runs))
+        for name in list(publisher.store.runs_in(layout.READY)):
+            if name not in runs and layout.folded(name) in folded:
+                publisher.await_changes(name)
         self._acquisitions = Acquisitions(publisher)
         #: For each run, the target's runs that were known to hold its acquisition.
         self._holders = {name: self._acquisitions.names(_fingerprint(runs[name])) for name in runs}
@@ -110,6 +116,7 @@ class _Transfer:
     def outcomes(self) -> Iterator[CopyOutcome]:
         publisher, store = self._publisher, self._publisher.store
         due = store.map(self._is_due, self._runs)
+        store.map(publisher.require_changeable, list(compress(self._targets.values(), due)))
         unfinished = {*store.runs_in(layout.READY), *store.runs_in(layout.STAGING)}
         # A copy that has nothing to do, and nothing to clear, leaves its target exactly as it is.
         if any(due) or not unfinished.isdisjoint(self._targets.values()):
