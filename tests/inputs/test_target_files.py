@@ -273,3 +273,10 @@ def test_a_window_for_each_sample_is_refused(read):
     assert read(rows).expected_rt.tolist() == [60, 70]
     with pytest.raises(t2p.QueryError, match="line 4: this target has another window for each"):
         read(rows + "a,500,62,two.d\n")
+
+
+def test_an_mz_tolerance_may_have_its_unit_in_the_cell(read):
+    rows = "mz;mz tolerance\n500,0;5 ppm\n500,0;0,01 Da\n500,0;2mDa\n"
+    assert read(rows).half_width == pytest.approx([0.0025, 0.01, 0.002])
+    with pytest.raises(t2p.QueryError, match="without a clear unit"):
+        read(rows + "500,0;5\n")

@@ -182,6 +182,15 @@ class Cells:
         self.refuse((values <= 0) | np.isinf(values), f"{role} is not above 0. Correct it.")
         return values
 
+    def with_units(self, role: str, units: Sequence[str]) -> tuple[Floats, NDArray[np.int64]]:
+        """Read numbers that may be followed by one of `units`, and give its place or -1."""
+        column, pattern = self.roles[role][0], rf"(?i)^(.*?)\s*({'|'.join(units)})?$"
+        cells, words = (
+            pc.replace_substring_regex(self.text(role), pattern, k) for k in (r"\1", r"\2")
+        )
+        places = numbers(pc.index_in(pc.utf8_lower(words), arrow(list(units))), np.int64, -1)
+        return self._numbers_at(column, cells), places
+
     def seconds(self, role: str, unit: str | None) -> Floats:
         """Read times. A time's unit is its cell's, its column's, or else the given `unit`."""
         return self._first_number(role, lambda column: self._seconds_at(column, unit))

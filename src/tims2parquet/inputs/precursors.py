@@ -102,9 +102,11 @@ def precursor_of(row: Description, stated_mz: float | None = None) -> Precursor:
         raise ValueError("the charge contradicts the adduct or the peptide's own. Correct one")
     is_named = states_heavy_label(row) or labels.is_heavy(labels.channel_in(row.peptide))
     if is_named and not precursor.has_label:
+        word = labels.channel_in(row.peptide) or row.label or row.label_hint
         raise ValueError(
-            "the row is of a heavy label, but does not say which atoms are heavy. Give its exact "
-            "m/z, or write the label out, like K[Label:13C(6)15N(2)] or [13C]6H12O6"
+            f"the row has the label {quoted(word)}, but does not say which atoms are heavy. Give "
+            "its exact m/z, or write the label out, like K[Label:13C(6)15N(2)] or [13C]6H12O6. If "
+            "that is no label, start the heading of its column with `note`"
         )
     # Skyline calls any molecule light that was not declared heavy, so a stated m/z decides.
     if stated_mz is None and _is_called_light(row) and precursor.is_heavy_form:

@@ -77,20 +77,28 @@ def half_widths(cells: Cells, mz: Floats, options: XicOptions) -> Floats:
     widths = []
     for role in ("ppm", "da", "mz_tolerance"):
         if role in cells:
-            unit = cells.roles[role][0].unit or role
-            if unit != "ppm" and unit not in _DA_IN_UNIT:
-                raise QueryError(
-                    f"{cells.table.name} has the column {cells.heading(role)!r} without a clear "
-                    "unit. Call it ppm or da, or rt_tolerance (min) if it is a time."
-                )
-            sizes = cells.sizes(role)
-            widths.append(mz * sizes / 1e6 if unit == "ppm" else sizes * _DA_IN_UNIT[unit])
+            widths.append(_half_widths_in(cells, role, mz))
     default = np.broadcast_to(options.da or mz * (options.ppm or np.nan) / 1e6, len(mz))
     if not widths:
         return default
     cells.refuse(np.isfinite(widths).sum(axis=0) > 1, "the m/z window is given twice. Keep one.")
     own = np.fmax.reduce(widths)
     return np.where(np.isnan(own), default, own)
+
+
+def _half_widths_in(cells: Cells, role: str, mz: Floats) -> Floats:
+    """Read one column of m/z tolerances, whose unit is that of each cell or else of the heading."""
+    units, usual = ["ppm", *_DA_IN_UNIT], cells.roles[role][0].unit or role
+    sizes, places = cells.with_units(role, units)
+    places[places < 0] = units.index(usual) if usual in units else -1
+    cells.refuse((sizes <= 0) | np.isinf(sizes), f"{role} is not above 0. Correct it.")
+    if ((places < 0) & ~np.isnan(sizes)).any():
+        raise QueryError(
+            f"{cells.table.name} has the column {cells.heading(role)!r} without a clear "
+            "unit. Call it ppm or da, or rt_tolerance (min) if it is a time."
+        )
+    in_da = sizes * np.array([np.nan, *_DA_IN_UNIT.values()])[places]
+    return np.where(places == 0, mz * sizes / 1e6, in_da)
 
 
 def time_windows(cells: Cells, options: XicOptions) -> tuple[Floats, Floats]:
