@@ -280,3 +280,9 @@ def test_an_mz_tolerance_may_have_its_unit_in_the_cell(read):
     assert read(rows).half_width == pytest.approx([0.0025, 0.01, 0.002])
     with pytest.raises(t2p.QueryError, match="without a clear unit"):
         read(rows + "500,0;5\n")
+
+
+@pytest.mark.parametrize("rows", ["1.007,8454;2.412", "1,007.8454;2,412", "1 007,8454;2.412"])
+def test_grouped_digits_show_which_mark_is_the_decimal_one(read, rows):
+    with pytest.raises(t2p.QueryError, match="412', which is not clearly a number"):
+        read(f"mz;rt (s)\n{rows}\n")

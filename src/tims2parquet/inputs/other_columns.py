@@ -257,7 +257,9 @@ def _words(heading: str) -> list[str]:
 def _has_polarities(words: set[str], cells: Cells, place: int) -> bool:
     if not words & _set("mode esi apci ionization ionisation sign pol pos neg"):
         return False
-    return bool(matches(cells.words_at(place), r"(?i)^(esi ?)?([+-]|(pos|neg)([a-z]tive)?)$").any())
+    return bool(
+        matches(cells.words_at(place), r"(?i)^(esi ?)?([+pn-]|(pos|neg)([a-z]tive)?)$").any()
+    )
 
 
 def refuse_column(cells: Cells, place: int, rows: Flags | bool = True) -> None:

@@ -188,6 +188,11 @@ def _joined_columns(lists: Sequence[Targets]) -> dict[str, pa.Array]:
 
 
 def _roles(table: Table) -> Roles:
+    if {"run", "apex_rt", "total_area"} <= {*table.header}:
+        raise QueryError(
+            f"{table.name} is a table of areas, which does not have the windows that they came "
+            "from. Give the list that it was made with, or keep only the columns of a list."
+        )
     roles = find_roles(table.header)
     for role, columns in roles.items():
         rivals = [column for column in columns if not column.key.startswith(_MAY_REPEAT)]

@@ -86,6 +86,9 @@ def has_mark(cells: pa.Array, mark: str, clearly: bool) -> bool:
     """Tell whether a number has a mark. With `clearly`, it must not be able to group digits."""
     marked = cells.filter(pc.match_substring(cells, mark))
     marked = pc.replace_substring_regex(marked, TIME_IN_CELL, r"\1")
+    for grouped, thousands_mark in _GROUPED.items():
+        if thousands_mark != mark and matches(marked, grouped).any():
+            return True
     is_numeric = matches(marked, _NUMBER)
     return bool((is_numeric & ~matches(marked, _MAYBE_THOUSANDS) if clearly else is_numeric).any())
 

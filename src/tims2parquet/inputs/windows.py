@@ -1,5 +1,7 @@
 """Where each row of a target list is looked for: in m/z, in time and in mobility."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tims2parquet.core import arguments, schema
@@ -7,7 +9,7 @@ from tims2parquet.core.arguments import Range
 from tims2parquet.errors import QueryError
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.files import Table
-from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles, heading_key
+from tims2parquet.inputs.headings import SECONDS_IN, Column, Roles, find_roles, heading_key
 from tims2parquet.inputs.values import Floats
 from tims2parquet.inputs.xic_options import XicOptions
 
@@ -32,28 +34,33 @@ _OF_DRIFT_TIMES = ("ms", "msec", "precursordt", "arrivaltime", "td", "dt")
 _DA_IN_UNIT = {"da": 1.0, "th": 1.0, "mz": 1.0, "mda": 1e-3}
 
 
+def with_implied_unit(column: Column, header: Sequence[str]) -> Column:
+    """Give a time the unit that its heading has in the program that wrote this header."""
+    if column.unit:
+        return column
+    keys = set(map(heading_key, header))
+    is_in_minutes = any(
+        keys & {*marks.split()} and column.key in own.split() for marks, own in _IN_MINUTES
+    )
+    # A library of DIA-NN, which has fragments, may have any scale under the same heading.
+    is_report = keys & {"precursorid", "strippedsequence"} and "product_mz" not in find_roles(
+        header
+    )
+    is_report = is_report or {"RT.Start", "RT.Stop"} & {*header}
+    if is_in_minutes or (is_report and column.heading in _OF_DIA_NN):
+        return column._replace(unit="min")
+    return column._replace(unit="s") if column.key in ("rtlower", "rtupper") else column
+
+
 def with_time_units(table: Table, roles: Roles, unit: str | None, is_shared: bool) -> Roles:
     """Give each time the unit that the list's layout implies.
 
     `unit` is the command's, and `is_shared` tells whether it may be meant for another list.
     """
-    keys = set(map(heading_key, table.header))
-    in_minutes = {
-        key for marks, own in _IN_MINUTES if keys & {*marks.split()} for key in own.split()
-    }
-    # A library of DIA-NN, which has fragments, may have any scale under the same heading.
-    is_report = keys & {"precursorid", "strippedsequence"} and "product_mz" not in roles
-    is_report = is_report or {"RT.Start", "RT.Stop"} & {*table.header}
-
-    def with_unit(column: Column) -> Column:
-        if column.unit:
-            return column
-        if column.key in in_minutes or (is_report and column.heading in _OF_DIA_NN):
-            return column._replace(unit="min")
-        return column._replace(unit="s") if column.key in ("rtlower", "rtupper") else column
-
     stated = {role: roles[role] for part in PARTS if (role := "rt" + part) in roles}
-    timed = {role: list(map(with_unit, columns)) for role, columns in stated.items()}
+    timed = {
+        role: [with_implied_unit(each, table.header) for each in stated[role]] for role in stated
+    }
     pairs = [pair for role in stated for pair in zip(stated[role], timed[role], strict=True)]
     for before, after in pairs:
         # Where another column takes the command's unit, a heading may state its own.

@@ -273,6 +273,15 @@ def test_matches_that_were_joined_with_their_spectra_read_back(digest, opened):
     assert opened(own, runs="control_dda_1").pandas("psms")["spectrum"].equals(joined["spectrum"])
 
 
+@pytest.mark.filterwarnings("ignore::tims2parquet.SheetWarning")
+def test_a_form_whose_label_is_unknown_is_not_counted_as_the_light_one(digest, opened):
+    rows = pd.DataFrame(planted(digest[1][0])).drop_duplicates("peptide")[:10]
+    light = opened(rows, runs="control_dda_1").pandas("psms")[["run", "peptide", "charge", "rt"]]
+    both = pd.concat([light.assign(label="light"), light[:2].assign(label="heavy")])
+    counts = opened(both, runs="control_dda_1").qc().select(["psm_count", "peptide_count"])
+    assert counts.to_pylist() == [{"psm_count": 12, "peptide_count": 12}]
+
+
 def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):
     rows = [
         {"run": "control_dda_1", "native_id": f"precursor={row['scannr'] + 1}", "label": "heavy"}

@@ -258,6 +258,20 @@ def test_an_own_table_drops_no_column_that_could_change_a_match(column):
         read_results(OWN_ROWS | column)
 
 
+def test_an_own_table_with_the_headings_of_skyline():
+    rows = {
+        "Peptide Modified Sequence": ["LGGNEQVTR"] * 2,
+        "Precursor Charge": [2, 2],
+        "Precursor Mz": [487.2567, 492.2608],
+        "Isotope Label Type": ["light", "heavy"],
+        "Explicit Retention Time": [0.5, 0.5],
+    }
+    (batch,) = read_results(rows).matches.batches()
+    assert batch["rt"].to_pylist() == [30, 30]
+    assert batch["peptide"].to_pylist() == ["LGGNEQVTR", "LGGNEQVTR[Label:13C(6)15N(4)]"]
+    assert batch["calculated_mz"].to_pylist() == pytest.approx(rows["Precursor Mz"], abs=1e-4)
+
+
 def test_a_mass_with_a_proton_is_not_explained_by_an_unlikely_label():
     # Methylthio and two labels of six 13C weigh as much as carbamidomethyl and a proton.
     mass = fast_mass("RGCK", charge=1) + 57.021464

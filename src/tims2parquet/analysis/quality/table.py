@@ -24,10 +24,11 @@ _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 # A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
 # whose search cannot tell which matches are true. A match that several files have counts once. It
 # is known by its spectrum, and a row without one repeats any row that lies within 0.1 s of it.
+# A peptide whose label is unknown has no m/z, and is not its light form.
 _IDENTIFIED = """
 WITH named AS NOT MATERIALIZED (
-    SELECT run, coalesce(spellings.peptide_key, peptide) AS same_peptide, charge,
-           is_confident, spectrum, rt, mz_error_ppm
+    SELECT run, charge, is_confident, spectrum, rt, mz_error_ppm,
+           coalesce(peptide_key, peptide) || if(calculated_mz IS NULL, '?', '') AS same_peptide
     FROM psms LEFT JOIN spellings USING (peptide) WHERE run IS NOT NULL
 ), matches AS (
     SELECT run, same_peptide, is_confident, avg(mz_error_ppm) AS error

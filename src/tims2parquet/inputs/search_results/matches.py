@@ -197,7 +197,10 @@ class _Reader:
             chemistry.neutral_mass(stated_mz, charge),
         )
         label = derived.get("label") or self._labels(cells)
-        peptide, mass, basis = self._peptides(cells, derived, label, stated)
+        # A user's own table may state the exact m/z of a label that its peptide leaves out.
+        is_clue = is_filled(label) & np.isnan(stated) & (self.layout is PLAIN)
+        clue = np.where(is_clue, chemistry.neutral_mass(observed, charge), np.nan)
+        peptide, mass, basis = self._peptides(cells, derived, label, [stated, clue])
         calculated = np.where(
             basis == Basis.ENGINE,
             np.where(is_marked("may_have_proton"), np.nan, stated_mz),
@@ -249,7 +252,7 @@ class _Reader:
         return pc.if_else(arrow(is_heavy), cells.words("label_hint"), scalar(""))
 
     def _peptides(
-        self, cells: Cells, derived: dict[str, pa.Array], label: pa.Array, stated: Floats
+        self, cells: Cells, derived: dict[str, pa.Array], label: pa.Array, masses: list[Floats]
     ) -> tuple[pa.Array, Floats, NDArray[np.int64]]:
         typed = cells.words("peptide")
         cells.refuse(~is_filled(typed), "the peptide is missing. Fill it in, or remove the row.")
@@ -258,7 +261,7 @@ class _Reader:
         texts += [
             derived.get(role) or cells.text(role) for role in ("is_partial", "may_have_proton")
         ]
-        texts.append(arrow(stated.round(4)).cast(_TEXT).fill_null(scalar("")))
+        texts += [arrow(each.round(4)).cast(_TEXT).fill_null(scalar("")) for each in masses]
         if len(self._weights) > _REMEMBERED_PEPTIDES:
             self._weights = Weights(self.layout)
         places, codes = cells.meanings_of_joined(texts, self._weights.__getitem__)

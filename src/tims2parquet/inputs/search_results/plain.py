@@ -19,6 +19,7 @@ from tims2parquet.inputs.other_columns import (
 from tims2parquet.inputs.search_results.diann import in_folders
 from tims2parquet.inputs.search_results.layout import Layout
 from tims2parquet.inputs.values import is_filled, matches
+from tims2parquet.inputs.windows import with_implied_unit
 
 _SHARED = ["run", "spectrum", "peptide", "modifications", "sites", "charge", "adduct", "label"]
 _SHARED += ["label_hint", "protein", "rank", "rt", "mobility", "q_value", "global_q_value"]
@@ -29,6 +30,8 @@ def _vocabulary_roles(header: Sequence[str]) -> Roles:
     # In a list, an FDR may be that of any statistical test.
     found = find_named(header, {"q_value": "FDR"}) | find_roles(header)
     roles = {role: found[role] for role in _SHARED if role in found}
+    if "rt" in roles:
+        roles["rt"] = [with_implied_unit(column, header) for column in roles["rt"]]
     if measured := found.get("precursor_mz") or found.get("mz"):
         roles["observed_mz"] = measured
     return roles

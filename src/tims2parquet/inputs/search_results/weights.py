@@ -69,15 +69,19 @@ class Weights(dict[str, int]):
 
 def weigh(layout: Layout, cells: str) -> Weight:
     """Work out one match, from a text that has its cells with NUL between them."""
-    typed, modifications, sites, label, is_partial, may_have_proton, stated_text = cells.split("\0")
+    typed, modifications, sites, label, is_partial, may_have_proton, *masses = cells.split("\0")
+    stated, observed = (float(each or "nan") for each in masses)
     try:
         written = proforma(typed, modifications, sites)
     except ValueError as error:
         raise ValueError(f"the peptide {quoted(typed)} {error}") from None
-    channel, stated = labels.channel_in(written) or label, float(stated_text or "nan")
+    channel = labels.channel_in(written) or label
     readings = [stated, stated - PROTON] if may_have_proton else [stated]
     try:
         spelled, peptide = _completed(written, channel, readings)
+        if labels.is_heavy(channel) and not peptide.has_label and not math.isnan(observed):
+            labelled = _completed(written, channel, [observed])
+            spelled, peptide = labelled if labelled[1].has_label else (spelled, peptide)
     except ValueError:
         # A peptide that cannot be weighed still has its spectrum.
         return Weight(written, math.nan, Basis.ENGINE)
