@@ -275,6 +275,7 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (PEPTIDE | {"peptide": "PS[Phospho#g]T[#g]K", "fragment": "y2"}, "where a modification"),
         (LIPID | {"formula": "[13C]6H12O6", "loss": "CO2"}, "takes atoms"),
         (LIPID | {"Transition": "760>184"}, "'Transition', which looks like"),
+        (LIPID | {"M+": 2}, "which looks like"),
         (LIPID | {"n13C": 2}, "'n13C', which looks like"),
         (PEPTIDE | {"peptide": "<15N>PECMK", "fragment": "y3-NH3"}, "may not hold all"),
         (PEPTIDE | {"variable": "Oxidation (M)"}, "'variable', which looks like"),

@@ -158,6 +158,7 @@ def test_units_of_tolerances(read):
         "RT offset",
         "iRT",
         "CCS",
+        "TIMS",
         "run",
         "extraction window",
         "fragment mass",

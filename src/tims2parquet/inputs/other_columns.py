@@ -40,7 +40,7 @@ _KNOWN = _set(
     "excludefromassay"
 )
 _TIME = _set("rt irt retention elution tr ri ert rrt drt")
-_MOBILITY = _set("mobility im iim drift k0 ccs ook0 dt")
+_MOBILITY = _set("mobility im iim ims tims dtims drift arrival k0 ko ccs ook0 invk0 dt")
 _ADJUSTING = _set(
     "window tolerance tol offset shift range width margin start end stop begin left right min max "
     "lower upper low high from to delta correction before after drt"
@@ -214,7 +214,10 @@ def _rows_at_risk(cells: Cells, place: int, known: Knowledge) -> Flags | bool:
         # A precursor's m/z may or may not be that of the isotope peak that such a column names.
         return known.is_computed | (~cells.has("mz") & ~cells.has("product_mz"))
     is_changing = words & _CHANGING or ("ion" in words and words <= _set("ion type form species"))
-    if is_changing or words == {"l", "h"} or re.search(_CHANGING_STEMS, heading_key(name)):
+    is_count_of_isotopes = re.fullmatch(r"(?i)m ?\+ ?[nix]?|[n#]? ?d", name)
+    if is_changing or is_count_of_isotopes or words == {"l", "h"}:
+        return known.is_computed
+    if re.search(_CHANGING_STEMS, heading_key(name)):
         return known.is_computed
     return known.is_computed & ~known.is_fragment if "fragment" in words else False
 

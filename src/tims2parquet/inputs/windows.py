@@ -144,11 +144,13 @@ def _bounds(
     default: Range | None,
 ) -> Floats:
     lower, upper, tolerance, width = others
-    cells.refuse(tolerance + width >= 0, f"there is an {axis} tolerance and a window. Keep one.")
+    cells.refuse(tolerance + width >= 0, f"the {axis} has a tolerance and a window. Keep one.")
     half = np.fmax(tolerance, width / 2)
     cells.refuse(half <= 0, f"the {axis} tolerance is not above 0. Correct it.")
     has_bounds = ~np.isnan(np.fmax(lower, upper))
-    cells.refuse((half > 0) & np.isnan(centre), f"an {axis} tolerance needs an {axis}. Add one.")
+    cells.refuse(
+        (half > 0) & np.isnan(centre), f"the {axis} is missing beside its tolerance. Add it."
+    )
     cells.refuse(
         ((centre < lower) | (centre > upper)) & ~(lower > upper),
         f"the {axis} lies outside its own bounds. Check their units.",

@@ -262,6 +262,11 @@ def test_a_match_counts_once_if_only_one_file_finds_its_spectrum(digest, opened)
     assert dataset.pandas("psms")["spectrum"].isna().sum() >= 5
     assert dataset.qc()["psm_count"].to_pylist() == [32]
     assert opened(dataset.pandas("psms"), runs="control_dda_1").qc() == dataset.qc()
+    assert dataset.pandas("psms")["result_number"].tolist() == [1] * 30 + [2] * 30
+    # Within one file, two rows without a spectrum are two matches, even at the same time.
+    twice = pd.concat([own, own[2:4]])
+    assert opened(twice, runs="control_dda_1").qc()["psm_count"].to_pylist() == [32]
+    assert opened([linked, twice], runs="control_dda_1").qc()["psm_count"].to_pylist() == [34]
 
 
 def test_matches_that_were_joined_with_their_spectra_read_back(digest, opened):

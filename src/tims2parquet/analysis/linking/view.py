@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from tims2parquet.analysis.linking.links import Links
 from tims2parquet.analysis.linking.runs import homonyms
+from tims2parquet.core.arrays import arrow
 from tims2parquet.core.leftovers import scratch_folder
 from tims2parquet.core.row_files import RowCursor
 from tims2parquet.core.threads import read_ahead
@@ -27,6 +28,8 @@ from tims2parquet.sql.constants import constant
 from tims2parquet.sql.views import view
 from tims2parquet.store.snapshots import RunFinder, Snapshot
 
+#: This column tells the rows of several files apart. One file's view does not have it.
+FILE_NUMBER = "result_number"
 #: An engine's column of such a name would be taken for a part of a dataset's run.
 _RESERVED = ("frame", "scan")
 #: A column with one of these roles and our name for it has the same values as ours.
@@ -39,7 +42,8 @@ class Psms:
 
     def __init__(self, source: Any, finder: RunFinder, only: Collection[str] | None) -> None:
         sources = sources_in(source)
-        self._parts = each_with_rows(lambda each: _LinkedFile(each, finder, only), sources)
+        numbered = list(enumerate(sources, 1 if len(sources) > 1 else 0))
+        self._parts = each_with_rows(lambda each: _LinkedFile(*each, finder, only), numbered)
         # Of a study's files, some may be of runs that have not been converted.
         if all(part.refusal for part in self._parts):
             raise QueryError(self._parts[0].refusal)
@@ -58,10 +62,14 @@ class Psms:
 
 
 class _LinkedFile:
-    def __init__(self, source: Any, finder: RunFinder, only: Collection[str] | None) -> None:
+    """`number` is the file's place among several, from 1, or 0 if it is the only one."""
+
+    def __init__(
+        self, number: int, source: Any, finder: RunFinder, only: Collection[str] | None
+    ) -> None:
         # The file is read again when a run changes, perhaps from another working directory.
         self._source = Path(source).absolute() if isinstance(source, str | PathLike) else source
-        self._finder, self._only = finder, only
+        self._number, self._finder, self._only = number, finder, only
         self._link(source)
 
     def report(self) -> None:
@@ -89,7 +97,7 @@ class _LinkedFile:
         self.refusal = _refusal(links, str(self._finder.store))
         path = scratch_folder() / f"psms-{os.urandom(8).hex()}.parquet"
         # A relation may be run after its dataset is gone, so the file stays until the program ends.
-        _write(path, links)
+        _write(path, links, self._number)
         self._path, self._names, self._is_waiting = path, names, None in links.runs
         self._versions = {name: key for name, key in versions.items() if name in links.named_runs}
 
@@ -157,7 +165,7 @@ def _of_other_runs(results: Results, runs: list[str]) -> QueryError:
     )
 
 
-def _engine_names(results: Results) -> dict[int, str]:
+def _engine_names(results: Results, own_names: list[str]) -> dict[int, str]:
     """Name the engine's columns that are kept, so that SQL can tell each from the others."""
     header = results.table.header
     repeated = {
@@ -168,13 +176,14 @@ def _engine_names(results: Results) -> dict[int, str]:
     }
     kept = [place for place in range(len(header)) if place not in repeated]
     headings = [header[place] or f"column{place + 1}" for place in kept]
-    names = free_names(headings, [*VIEW_COLUMNS, *_RESERVED], "engine_")
+    names = free_names(headings, [*own_names, *_RESERVED], "engine_")
     return dict(zip(kept, names, strict=True))
 
 
-def _write(path: Path, links: Links) -> None:
+def _write(path: Path, links: Links, file_number: int) -> None:
     """Write our columns beside the engine's, which are read again so as not to be held."""
-    results, names = links.results, _engine_names(links.results)
+    own_names = [*VIEW_COLUMNS, FILE_NUMBER] if file_number else VIEW_COLUMNS
+    results, names = links.results, _engine_names(links.results, own_names)
     changed = QueryError(f"{results.table.name} changed while it was being read. Open it again.")
 
     ours, written, writer = RowCursor(read_ahead(links.batches())), 0, None
@@ -182,8 +191,9 @@ def _write(path: Path, links: Links) -> None:
         for batch in read_ahead(results.table.batches()):
             written += len(batch)
             own = ours.below(written)
+            own = own.append_column(FILE_NUMBER, arrow(np.full(len(own), file_number, np.int32)))
             theirs = {name: results.types.typed(batch, place) for place, name in names.items()}
-            table = pa.table({name: own[name] for name in VIEW_COLUMNS} | theirs)
+            table = pa.table({name: own[name] for name in own_names} | theirs)
             writer = writer or pq.ParquetWriter(
                 path, table.schema, use_dictionary=["run"], write_statistics=["run", "spectrum"]
             )

@@ -5,7 +5,7 @@ from weakref import WeakKeyDictionary
 
 import pyarrow as pa
 
-from tims2parquet.analysis.linking.spellings import MODIFIED_PEPTIDES, with_keys
+from tims2parquet.analysis.linking.counts import identification_counts
 from tims2parquet.analysis.quality.columns import QC
 from tims2parquet.analysis.quality.figures import RunFigures, run_figures
 from tims2parquet.analysis.quality.outliers import add_reasons, by_method
@@ -21,34 +21,6 @@ _measured: WeakKeyDictionary[Manifest, RunFigures] = WeakKeyDictionary()
 _SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "double": "DOUBLE"}
 _SQL_TYPES |= {"timestamp[us]": "TIMESTAMP", "list<item: string>": "VARCHAR[]"}
 
-# A run that the results do not name was perhaps not searched, so it gets no counts. Nor does one
-# whose search cannot tell which matches are true. A match that several files have counts once. It
-# is known by its spectrum, and a row without one repeats any row that lies within 0.1 s of it.
-# A peptide whose label is unknown has no m/z, and is not its light form.
-_IDENTIFIED = """
-WITH named AS NOT MATERIALIZED (
-    SELECT run, charge, is_confident, spectrum, rt, mz_error_ppm,
-           coalesce(peptide_key, peptide) || if(calculated_mz IS NULL, '?', '') AS same_peptide
-    FROM psms LEFT JOIN spellings USING (peptide) WHERE run IS NOT NULL
-), matches AS (
-    SELECT run, same_peptide, is_confident, avg(mz_error_ppm) AS error
-    FROM named WHERE spectrum IS NOT NULL
-    GROUP BY run, same_peptide, is_confident, charge, spectrum
-    UNION ALL
-    SELECT run, same_peptide, is_confident, mz_error_ppm
-    FROM named SEMI JOIN (FROM named WHERE spectrum IS NULL) USING (run, same_peptide)
-    WINDOW ion AS (PARTITION BY run, same_peptide, charge, is_confident)
-    QUALIFY spectrum IS NULL AND (rt IS NULL OR (
-        count(spectrum) OVER (ion ORDER BY rt RANGE BETWEEN 0.1 PRECEDING AND 0.1 FOLLOWING) = 0
-        AND coalesce(rt - lag(rt) OVER (ion ORDER BY rt, mz_error_ppm) > 0.1, true)
-    ))
-)
-SELECT run, count(*) FILTER (is_confident) AS psm_count,
-       count(DISTINCT same_peptide) FILTER (is_confident) AS peptide_count,
-       median(error) FILTER (is_confident) AS psm_error_ppm
-FROM matches GROUP BY run HAVING bool_or(is_confident) OR count(is_confident) = count(*)
-"""
-
 
 def figures_of(run: StoredRun) -> RunFigures:
     if run.manifest not in _measured:
@@ -62,10 +34,7 @@ def qc(queries: Queries, quantities: pa.Table | None = None) -> pa.Table:
     figures = dict(zip(runs, map_in_order(figures_of, runs.values()), strict=True))
     rows = [dict(each.values) for each in figures.values()]
     if "psms" in queries.definitions.tables:
-        spellings = with_keys(queries.fetch(MODIFIED_PEPTIDES.format("psms")))
-        with queries.explaining():
-            counts = pa.table(queries.sql(_IDENTIFIED, variables={"spellings": spellings}))
-        identified = {row["run"]: row for row in counts.to_pylist()}
+        identified = {row["run"]: row for row in identification_counts(queries).to_pylist()}
         rows = [row | identified.get(row["run"], {}) for row in rows]
     peaks = None if quantities is None else strongest_peaks(quantities)
     for group in by_method(rows):
