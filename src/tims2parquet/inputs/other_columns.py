@@ -82,6 +82,7 @@ _MODIFIED = r"^[_.]?[A-Z]*[\[(]([+-]?\d|(?i:unimod|oxid|carbam|phospho|acetyl|co
 _MODIFIED += r"|^(Carbamidomethyl|Oxidation|Acetyl|Phospho|TMT\w*|Dimethyl)($| ?[(@])"
 _TRANSITION = r"^\d+\.?\d* ?(->|>|→) ?\d+\.?\d*$"
 _DECOY_MARK = r"(?i)^(decoy|d|true|yes|y|\+|-?1)$"
+_OF_VERDICTS = r"(is)?(pass(ed|es)?(threshold|filter)?|valid(ated)?|accepted|confiden(t|ce))"
 _FLAG = r"(?i)^(|true|false|yes|no|0|-?1)$"
 _POLARITY = r"(?i)^((esi|apci) ?([+-]|pos|neg)|(pos|neg)([a-z]tive)?( ion)?( mode)?)$"
 _NOTHING = r"(?i)^([+-]?0[.,]?0*|false|no|unmodified|light|M\+0)$"
@@ -150,6 +151,8 @@ def refuse_unknown_verdicts(cells: Cells, is_match: Flags) -> None:
             rows |= matches(words, _DECOY_MARK if "decoy" in key else r"(?i)^decoy$")
             if "target" in key and matches(words, _FLAG).all():
                 rows |= cells.has("peptide") & matches(words, r"(?i)^(false|no|0|-1)$")
+        if re.fullmatch(_OF_VERDICTS, key) and "is_confident" not in cells:
+            rows |= is_match & matches(words, r"(?i)^(false|no|0|low|medium|doubtful)$")
         if "q_value" not in cells and ("qval" in key or {"q", "fdr"} & {*_words(heading)}):
             rows |= is_match & is_filled(words)
         if "rank" not in cells and re.fullmatch(r"(hit|psm|match|search|engine)+rank", key):
@@ -157,7 +160,8 @@ def refuse_unknown_verdicts(cells: Cells, is_match: Flags) -> None:
         cells.refuse(
             rows,
             f"{heading!r} may say that this row is false, but is no known heading. Call it "
-            f"`decoy`, `q_value` or `rank`, or keep it as a remark by calling it 'note {heading}'.",
+            f"`decoy`, `q_value`, `rank` or `is_confident`, or keep it as a remark by calling "
+            f"it 'note {heading}'.",
         )
 
 

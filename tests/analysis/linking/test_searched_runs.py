@@ -107,6 +107,16 @@ def test_any_numbering_finds_the_same_precursors(hela, tmp_path, known, shift, m
     assert {*others} <= {(None, None)} and len(others) <= 0.05 * len(due) * (method == "values")
 
 
+@pytest.mark.filterwarnings("ignore:.*fit no single spectrum")
+def test_a_precursor_at_a_higher_isotope_is_not_mistaken_for_its_neighbour(hela, precursors):
+    # The instrument picked this ion at its second isotope, and a cycle later nearer to its first.
+    peptide, ids = "LVQDVANNTNEEAGDGTTTATVLAR", (2345, 2385)
+    assert precursors[2345]["mz"] - fast_mass(peptide, charge=2) > 0.9
+    times = hela.sql(f"SELECT rt FROM spectra WHERE run = 'dda-hela.d' AND precursor IN {ids}")
+    rows = [{"run": "dda-hela", "peptide": f"{peptide}/2", "rt": rt} for (rt,) in times.fetchall()]
+    assert linked(hela, rows, "native_id") == [(None,), ("precursor=2385",)]
+
+
 def test_fragpipe_with_precursors_an_isotope_away(hela, tmp_path, known):
     rows = [
         {
@@ -142,7 +152,7 @@ def test_maxquant(hela, tmp_path, known, has_scan_table):
     wrong = [
         got for (got,), row in zip(found, known, strict=True) if got != f"precursor={row['id']}"
     ]
-    assert not any(wrong) and len(wrong) <= (0 if has_scan_table else 0.15 * len(known))
+    assert not any(wrong) and len(wrong) <= (0 if has_scan_table else 0.17 * len(known))
 
 
 def test_the_ions_are_those_that_sage_matched(tmp_path, hela, index):

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from tims2parquet.analysis.linking.candidates import (
     MOBILITY_SLACK,
+    MOST_ISOTOPES,
     PPM,
     TIME_TOLERANCE,
     Candidates,
@@ -33,8 +34,7 @@ def by_values(candidates: Candidates, claims: Claims) -> Places:
     picked = np.flatnonzero(candidates.is_picked)
     picked = picked[np.argsort(candidates.mz[picked])]
     step, sorted_mz = ISOTOPE_STEP / np.abs(claims.charge), candidates.mz[picked]
-    # Without a number to go by, only one isotope is allowed for.
-    centres = claims.mz[:, None] + step[:, None] * np.arange(-1, 2)
+    centres = claims.mz[:, None] + step[:, None] * np.arange(-1, MOST_ISOTOPES + 1)
     begins = np.searchsorted(sorted_mz, centres * (1 - PPM / 1e6))
     counts = np.searchsorted(sorted_mz, centres * (1 + PPM / 1e6)) - begins
     counts[np.isnan(claims.rt)] = 0
@@ -49,13 +49,19 @@ def by_values(candidates: Candidates, claims: Claims) -> Places:
         lower, upper = values["mobility_lower"][places], values["mobility_upper"][places]
         fits &= _beyond(own.mobility, lower, upper) <= MOBILITY_SLACK
         isotopes, ppm = candidates.isotope_errors(places, own)
+        # Without a number to go by, a precursor is believed only within one isotope. One that lies
+        # further off may still be the true one, and so makes a nearer one doubtful.
+        is_near = np.abs(isotopes) <= 1
+        fits &= np.isin(rows, rows[fits & is_near])
         same_mz, same_time = fits & (isotopes == 0) & (ppm <= _SAME_PPM), gaps <= _SAME_SECONDS
         # A calculated or recalibrated m/z is that close only in a few rows, and by chance.
         same_mz &= len(np.unique(rows[same_mz])) > len(np.unique(rows[fits])) / 2
         # A precursor whose very values the engine has copied rules out those that are only near.
         for chosen in (fits, fits & same_time, same_mz, same_mz & same_time):
             found, at, count = np.unique(rows[chosen], return_index=True, return_counts=True)
-            result[found] = np.where(count == 1, places[chosen][at], AMBIGUOUS)
+            result[found] = np.where(
+                (count == 1) & is_near[chosen][at], places[chosen][at], AMBIGUOUS
+            )
     return result
 
 
