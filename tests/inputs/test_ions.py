@@ -109,6 +109,7 @@ def test_formulas_that_look_like_something_else():
             15.994915,
         ),
         ("PECMK[+8] PECMK[+8.0] PECMK{+8} PECMK[Lys8] PECMK[Formula:[13C6][15N2]C-6N-2]", LYS8),
+        (".(Acetyl)PECMK. .PECMK(Acetyl).", 42.010565),
         ("P[+42]ECMK n[43]PECMK .(UniMod:1)PECMK [Acetyl]-PECMK", 42.010565),
         ("PECM[+22.0]K", 15.994915 + 5 * 1.003355 + 0.997035),
         ("PE[Cation:Fe[II]]CMK PE(Cation:Fe[II])CMK", 53.919289),

@@ -116,8 +116,8 @@ def _respelled(peptide: str, reads_masses: bool = True) -> str:
         _SKYLINE_LABEL.sub(r"[\1]", peptide),
         lambda name: f"+{name}" if _UNSIGNED.fullmatch(name) else name,
     )
-    # MaxQuant puts a modification of the C-terminus after the closing underscore.
-    peptide = _TRAILING.sub(r"-\1", _LEADING.sub(r"\1-", peptide.strip("_")))
+    # A modification of the C-terminus follows MaxQuant's closing underscore, or OpenMS's dot.
+    peptide = _TRAILING.sub(r"-\1", _LEADING.sub(r"\1-", peptide.strip("_.")))
 
     def respell(found: re.Match[str]) -> str:
         site = {"": N_TERMINUS, "-": C_TERMINUS}.get(found[1], found[1])

@@ -1,5 +1,7 @@
 """The `psms` view, on simulated peptides whose spectra are known."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -285,6 +287,16 @@ def test_a_form_whose_label_is_unknown_is_not_counted_as_the_light_one(digest, o
     both = pd.concat([light.assign(label="light"), light[:2].assign(label="heavy")])
     counts = opened(both, runs="control_dda_1").qc().select(["psm_count", "peptide_count"])
     assert counts.to_pylist() == [{"psm_count": 12, "peptide_count": 12}]
+
+
+def test_a_file_that_fits_two_runs_is_not_linked_by_elimination(digest, tmp_path):
+    run = digest[1][0]
+    copies = [shutil.copytree(run.path, tmp_path / name) for name in ("a.d", "b.d")]
+    t2p.convert(copies, tmp_path / "out")
+    rows = planted(run, "a.mgf") + planted(run, "c.mgf")
+    with pytest.warns(t2p.SheetWarning, match="not in the dataset"):
+        dataset = t2p.open_dataset(tmp_path / "out", psms=rows)
+    assert {*dataset.sql("SELECT run FROM psms").fetchall()} == {("a.d",), (None,)}
 
 
 def test_a_heavy_row_is_not_linked_to_a_light_precursor(digest, opened):

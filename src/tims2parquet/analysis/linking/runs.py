@@ -1,7 +1,7 @@
 """Which run of a dataset each searched file is of."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow.compute as pc
@@ -39,9 +39,14 @@ def runs_of(
         for code, source in enumerate(results.sources)
         if runs[code] is None and not file_name(source).lower().endswith((".d", ".raw"))
     ]
-    others = sorted({*chosen} - {*runs})
-    for code, name in _recognised(results, unnamed, finder, others) if unnamed and others else ():
-        runs[code] = name
+    fitting = _fitting_runs(results, unnamed, finder, sorted({*chosen} - {*runs}))
+    single = [code for code, found in fitting.items() if len(found) == 1]
+    # A run that another file is named after takes no second one, but it can cast doubt on a fit.
+    doubtful = _fitting_runs(
+        results, single, finder, sorted(name for name in chosen if name in runs)
+    )
+    for code in set(single) - doubtful.keys():
+        runs[code] = fitting[code][0]
     return runs
 
 
@@ -53,10 +58,12 @@ def homonyms(sources: list[str]) -> set[int]:
     return {code for code, source in enumerate(sources) if len(folders[file_name(source)]) > 1}
 
 
-def _recognised(
+def _fitting_runs(
     results: Results, sources: list[int], finder: RunFinder, names: list[str]
-) -> Iterator[tuple[int, str]]:
-    """Yield the searched files whose ids and measured precursors fit exactly one of some runs."""
+) -> dict[int, list[str]]:
+    """Find those of some runs whose ids and measured precursors fit each searched file."""
+    if not (sources and names):
+        return {}
     query = _SAMPLES.format(count=_SAMPLE_ROWS, sources=sources)
     rows = RowFile.of_query(query, matches=results.matches).read()
     samples = {
@@ -71,4 +78,4 @@ def _recognised(
         for code, sample in samples.items() if is_picked.any() else ():
             if is_picked[by_id(completed(sample, candidates), candidates)].mean() >= _NEARLY_ALL:
                 fitting[code].append(run.name)
-    return ((code, found[0]) for code, found in fitting.items() if len(found) == 1)
+    return fitting
