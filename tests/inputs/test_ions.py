@@ -93,6 +93,8 @@ def test_a_heavy_chain_is_no_label():
 
 
 def test_formulas_that_look_like_something_else():
+    for lipid in ("C57H115NO8P", "C61H118O6"):
+        assert ion(formula=lipid, adduct="M+H")[0] == close(calculate_mass(formula=lipid) + PROTON)
     assert ion(formula="Na", adduct="[M]+")[0] == close(22.98922)
     assert ion(formula="(CH3)2CO[M+H]")[0] == close(59.04914)
     assert ion(formula="C8H7D3N4O2", adduct="[M+H]+")[0] == close(198.10648)
@@ -277,6 +279,8 @@ LIPID, PEPTIDE = {"formula": PC, "adduct": "[M+H]+"}, {"peptide": "PECMK", "char
         (LIPID | {"formula": "[13C]6H12O6", "loss": "CO2"}, "takes atoms"),
         (LIPID | {"Transition": "760>184"}, "'Transition', which looks like"),
         (LIPID | {"M+": 2}, "which looks like"),
+        (LIPID | {"formula": "C513C3H10N4O2"}, "isotope in a count"),
+        (LIPID | {"formula": "C2H515NO2"}, "isotope in a count"),
         (LIPID | {"n13C": 2}, "'n13C', which looks like"),
         (PEPTIDE | {"peptide": "<15N>PECMK", "fragment": "y3-NH3"}, "may not hold all"),
         (PEPTIDE | {"variable": "Oxidation (M)"}, "'variable', which looks like"),

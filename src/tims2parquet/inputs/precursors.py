@@ -163,7 +163,20 @@ def atoms_in(what: str, formula: str) -> formulas.Atoms:
     with _naming(what, formula):
         if "-" in formula or "+" in formula:
             raise ValueError("has a charge or a negative count. Give the atoms alone")
-        return formulas.atoms_of(formula)
+        atoms = formulas.atoms_of(formula)
+        if _has_lost_a_superscript(formula, atoms):
+            raise ValueError("seems to have an isotope in a count. Write it like C5[13C]3H10N4O2")
+        return atoms
+
+
+def _has_lost_a_superscript(formula: str, atoms: formulas.Atoms) -> bool:
+    """Tell whether a count has run into the number of an isotope, as in C513C3 or H1015N4."""
+    hydrogens = atoms["H", 0]
+    has_too_many = hydrogens > 4 * (atoms.total() - hydrogens)
+    return any(
+        has_too_many or len(re.findall(rf"{isotope[-1]}(?![a-z])", formula)) > 1
+        for isotope in re.findall(r"\d(13C|15N|18O)(?![a-z])", formula)
+    )
 
 
 def protons(charge: int) -> Adduct:

@@ -247,6 +247,7 @@ def test_other_headings_for_a_false_row(column):
         {"class": ["target", "decoy"]},
         {"target": [True, False]},
         {"passThreshold": [True, False]},
+        {"adj.p": [0.001, 0.2]},
         {"from decoy db": [0, 1]},
         {"my q-value": [0.001, 0.2]},
         {"Search Engine Rank": [1, 2]},

@@ -1,5 +1,6 @@
 """A user's own table of matches, and the rows of the `psms` view that were saved."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +10,11 @@ import pyarrow.compute as pc
 from tims2parquet.core.arrays import arrow, scalar
 from tims2parquet.inputs.columns import Cells
 from tims2parquet.inputs.confidence import DECOY_ROLES
-from tims2parquet.inputs.headings import Roles, find_named, find_roles
+from tims2parquet.inputs.headings import Roles, find_named, find_roles, heading_key
 from tims2parquet.inputs.other_columns import (
     refuse_column,
     refuse_unknown_verdicts,
+    unused_places,
     with_adduct_column,
     with_label_columns,
 )
@@ -24,6 +26,7 @@ from tims2parquet.inputs.windows import with_implied_unit
 _SHARED = ["run", "spectrum", "peptide", "modifications", "sites", "charge", "adduct", "label"]
 _SHARED += ["label_hint", "protein", "rank", "rt", "mobility", "q_value", "global_q_value"]
 _SHARED += DECOY_ROLES
+_ADJUSTED_P = r"adj(usted)?p(val(ue)?)?|p(val(ue)?)?adj(ust(ed)?)?"
 
 
 def _vocabulary_roles(header: Sequence[str]) -> Roles:
@@ -40,6 +43,10 @@ def _vocabulary_roles(header: Sequence[str]) -> Roles:
 def _refuse_what_is_not_followed(cells: Cells) -> dict[str, pa.Array]:
     """Refuse the columns that could name other ions or false rows. No role is derived."""
     refuse_unknown_verdicts(cells, np.ones(len(cells), np.bool_))
+    # In a list such a column is of a statistical test, but beside a spectrum it judges the match.
+    for place in () if "q_value" in cells else unused_places(cells):
+        if re.fullmatch(_ADJUSTED_P, heading_key(cells.table.header[place])):
+            refuse_column(cells, place)
     if (labelled := with_label_columns(cells)) is not cells:
         is_computed = ~cells.has("calculated_mz") & ~cells.has("calculated_mass")
         refuse_column(cells, labelled.roles["label_hint"][0].place, is_computed)
