@@ -113,7 +113,7 @@ def test_other_spellings_give_the_same(plain, tmp_path, text):
         ("mz,rt_start,rt_end\n5,1,2", "--rt-unit"),
         ("mz,RT min,RT max\n5,1,2", "has no unit"),
         ("mz,rt (min),rt tolerance\n5,1,2", "'rt tolerance' has no unit"),
-        ("mz,rt_tolerance (s)\n5,1", "needs an rt"),
+        ("mz,rt_tolerance (s)\n5,1", "rt is missing beside its tolerance"),
         ("mz,Apex RT\n5,1", "'Apex RT', which looks like a filter"),
         ("mz,tolerance\n5,1", "without a clear unit"),
         ("formula\nC6H12O6", "needs an adduct"),
