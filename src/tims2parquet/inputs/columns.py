@@ -184,12 +184,16 @@ class Cells:
 
     def with_units(self, role: str, units: Sequence[str]) -> tuple[Floats, NDArray[np.int64]]:
         """Read numbers that may be followed by one of `units`, and give its place or -1."""
-        column, pattern = self.roles[role][0], rf"(?i)^(.*?)\s*({'|'.join(units)})?$"
-        cells, words = (
-            pc.replace_substring_regex(self.text(role), pattern, k) for k in (r"\1", r"\2")
-        )
-        places = numbers(pc.index_in(pc.utf8_lower(words), arrow(list(units))), np.int64, -1)
-        return self._numbers_at(column, cells), places
+        pattern = rf"(?i)^(.*?)\s*({'|'.join(units)})?$"
+        return self._split_from_units(self.roles[role][0], self.text(role), pattern, units)
+
+    def _split_from_units(
+        self, column: Column, cells: pa.Array, pattern: str, units: Sequence[str]
+    ) -> tuple[Floats, NDArray[np.int64]]:
+        """Read the two groups of `pattern` as a number and as a place among `units`, or -1."""
+        values = self._numbers_at(column, pc.replace_substring_regex(cells, pattern, r"\1"))
+        words = pc.utf8_lower(pc.replace_substring_regex(cells, pattern, r"\2"))
+        return values, numbers(pc.index_in(words, arrow(list(units))), np.int64, -1)
 
     def seconds(self, role: str, unit: str | None) -> Floats:
         """Read times. A time's unit is its cell's, its column's, or else the given `unit`."""
@@ -229,11 +233,7 @@ class Cells:
             values = self._numbers_at(column)
         else:
             cells = self.text_at(column.place)
-            values = self._numbers_at(
-                column, pc.replace_substring_regex(cells, TIME_IN_CELL, r"\1")
-            )
-            units = pc.utf8_lower(pc.replace_substring_regex(cells, TIME_IN_CELL, r"\2"))
-            places = numbers(pc.index_in(units, arrow(list(SECONDS_IN))), np.int64, -1)
+            values, places = self._split_from_units(column, cells, TIME_IN_CELL, list(SECONDS_IN))
             factors = np.where(places >= 0, np.array([*SECONDS_IN.values()])[places], factors)
         self.refuse(
             np.isnan(factors) & ~np.isnan(values),

@@ -55,10 +55,8 @@ def without_repeated_precursor(row: Description) -> Description:
     plain = row._replace(product_formula="", product_adduct="")
     if not row.formula + row.peptide:
         return plain._replace(formula=row.product_formula, adduct=row.adduct or row.product_adduct)
-    precursor, product = (
-        precursor_of(row),
-        row._replace(product_adduct=row.product_adduct or row.adduct),
-    )
+    precursor = precursor_of(row)
+    product = row._replace(product_adduct=row.product_adduct or row.adduct)
     if not is_same_ion(precursor.mz, fragment_mz(product, None), precursor.adduct.charge):
         raise ValueError("the product is called the precursor, but is another ion. Correct one")
     return plain

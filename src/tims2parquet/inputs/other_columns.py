@@ -243,8 +243,9 @@ def _names_other_ions(cells: Cells, place: int, known: Knowledge) -> Flags | boo
     if is_of_ions:
         is_transition |= matches(words, r"^\d{2,4}([.,]\d*)?$") & cells.has("precursor_mz")
     is_product = (is_transition | is_fragment) & is_bare_precursor
-    is_polarity = matches(words, _POLARITY) & ~cells.has("polarity") & ~cells.has("adduct")
-    is_polarity &= (matches(words, _POLARITY) | ~is_filled(words)).all()
+    is_polarity = matches(words, _POLARITY)
+    is_polarity &= (is_polarity | ~is_filled(words)).all()
+    is_polarity &= ~cells.has("polarity") & ~cells.has("adduct")
     return is_product | is_adduct | is_polarity | (known.is_computed & is_modified)
 
 

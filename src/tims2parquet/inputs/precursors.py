@@ -196,8 +196,8 @@ def _of_peptide(row: Description, charge: int, stated_mz: float | None) -> Precu
             spelled = min(forms, key=lambda form: abs(adduct.mz(parse(form).mass) - stated_mz))
             spelled = _explained(spelled, adduct, stated_mz)
         peptide = parse(spelled)
-        gains_label = labels.is_heavy_form(peptide) and not labels.is_heavy_form(parse(forms[0]))
-        if _is_called_light(row) and gains_label:
+        is_contradicted = _is_called_light(row) and labels.is_heavy_form(peptide)
+        if is_contradicted and not labels.is_heavy_form(parse(forms[0])):
             raise ValueError("is called light, but has the m/z of a heavy form. Correct one")
         if peptide.vague_mass is not None:
             raise ValueError(
