@@ -1,7 +1,6 @@
 """A converted dataset, open for questions. The work is done by the layers below."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -18,6 +17,7 @@ from tims2parquet.core.extras import import_extra
 from tims2parquet.core.options import thread_count
 from tims2parquet.core.schema import TABLES
 from tims2parquet.core.urls import Url
+from tims2parquet.dataset_catalog import DatasetCatalog
 from tims2parquet.errors import DatasetError, QueryError, RunReplacedError
 from tims2parquet.inputs.xic_options import XicOptions
 from tims2parquet.sql.definitions import Definitions
@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     from tims2parquet.spectra.lookup import Wanted
     from tims2parquet.spectra.spectrum import Spectrum
     from tims2parquet.spectrl import Compression
-    from tims2parquet.sql.catalog import Catalog
 
 Answer = TypeVar("Answer")
 
@@ -78,8 +77,7 @@ class Dataset:
         self._only: set[str] | None = None
         if runs is not None:
             self._only = set(self.run_names(runs))
-        self._open_catalog: Catalog | None = None
-        self._lock = threading.Lock()
+        self._catalog = DatasetCatalog(self._store, self._finder, self._only)
         self._samples = None if samples is None else Samples(samples)
         snapshot = self._snapshot()
         if self._samples:
@@ -706,7 +704,7 @@ class Dataset:
         views = {"samples": self._samples.view(snapshot)} if self._samples else {}
         if self._psms:
             views["psms"] = self._psms.view(snapshot, runs is None and self._only is None)
-        return Queries(self._catalog, Definitions(snapshot, views, {"qc": _qc_view}))
+        return Queries(self._catalog.open, Definitions(snapshot, views, {"qc": _qc_view}))
 
     def close(self) -> None:
         """Release DuckDB's memory and temporary files now, instead of at garbage collection.
@@ -714,10 +712,7 @@ class Dataset:
         Example:
             >>> t2p.open_dataset("out").close()
         """
-        with self._lock:
-            catalog, self._open_catalog = self._open_catalog, None
-        if catalog:
-            catalog.close()
+        self._catalog.close()
 
     def __enter__(self) -> Self:
         return self
@@ -758,23 +753,6 @@ class Dataset:
         from tims2parquet.spectra.identifying import identify_spectra
 
         return self._answer(None, lambda queries: identify_spectra(queries, rows, variables))
-
-    def _catalog(self) -> "Catalog":
-        from tims2parquet.sql.catalog import Catalog
-
-        finder, only = self._finder, self._only
-
-        def tokens(runs: pa.ChunkedArray, numbers: pa.ChunkedArray) -> pa.Array:
-            # Imported here, so that SQL which makes no token does not wait for numba.
-            from tims2parquet.export.tokens import tokens_in_order
-
-            return tokens_in_order(finder.snapshot(only), runs.to_pylist(), numbers.to_pylist())
-
-        with self._lock:
-            if self._open_catalog is None:
-                functions = {"spectrl": (tokens, ["VARCHAR", "BIGINT"], "VARCHAR")}
-                self._open_catalog = Catalog(self._store, functions)
-            return self._open_catalog
 
 
 def _qc_view(queries: Queries) -> str:
